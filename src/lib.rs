@@ -1,0 +1,3 @@
+pub mod lint;
+pub mod model;
+pub mod objects;

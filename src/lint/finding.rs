@@ -1,0 +1,81 @@
+//! What the engine reports.
+
+use std::fmt;
+
+use super::{Fix, Rule};
+use crate::model::{Id, Kind};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Note,
+    Warning,
+    #[default]
+    Error,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Excuse {
+    /// With the reason that the budget's annotation gives.
+    Waived(String),
+    Exempt,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub rule: Rule,
+    pub severity: Severity,
+    /// A budget, or a workload that lacks one.
+    pub subject: Id,
+    /// One sentence with the arithmetic.
+    pub problem: String,
+    /// Alternatives, each of which clears the finding alone.
+    pub fixes: Vec<Fix>,
+    /// The other objects that it rests on.
+    pub related: Vec<Id>,
+    /// Whole sentences to follow the fix.
+    pub remarks: Vec<String>,
+    pub excuse: Option<Excuse>,
+    /// The operator that writes the budget.
+    pub operator: Option<String>,
+}
+
+impl Finding {
+    pub fn new(rule: Rule, severity: Severity, subject: Id, problem: String) -> Self {
+        let (fixes, related, remarks) = Default::default();
+        Self { rule, severity, subject, problem, fixes, related, remarks, excuse: None, operator: None }
+    }
+
+    pub fn budget(&self) -> Option<&str> {
+        (self.subject.kind == Kind::Budget).then_some(&self.subject.name)
+    }
+
+    /// The fixes as one sentence.
+    pub fn advice(&self) -> Option<String> {
+        let choices: Vec<String> = self.fixes.iter().map(Fix::to_string).collect();
+        let mut sentence = choices.join(", or ") + ".";
+        sentence.get_mut(..1).filter(|_| !choices.is_empty())?.make_ascii_uppercase();
+        Some(sentence)
+    }
+
+    pub fn message(&self) -> String {
+        let sentences = [self.problem.clone()].into_iter().chain(self.advice()).chain(self.remarks.iter().cloned());
+        sentences.collect::<Vec<_>>().join(" ")
+    }
+}

@@ -1,0 +1,151 @@
+//! Changes that clear a finding: as an edit, as words and as YAML.
+
+use std::{
+    fmt::{self, Write},
+    sync::Arc,
+};
+
+use crate::model::{Autoscaler, Budget, Id, Object, Selector, Threshold, UnhealthyPolicy, View};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fix {
+    /// Changes the budget that has the finding.
+    Spec {
+        threshold: Option<Threshold>,
+        selector: Option<Selector>,
+    },
+    AllowUnhealthy,
+    /// The workload goes unnamed in the sentence where the budget has only one.
+    Replicas {
+        workload: Id,
+        replicas: u32,
+        named: bool,
+    },
+    Floor {
+        autoscaler: Arc<Autoscaler>,
+        floor: u32,
+    },
+    Add(Arc<Budget>),
+    Delete(Id),
+}
+
+impl Fix {
+    pub fn threshold(threshold: Threshold) -> Self {
+        Self::Spec { threshold: Some(threshold), selector: None }
+    }
+
+    pub fn selector(selector: Selector) -> Self {
+        Self::Spec { threshold: None, selector: Some(selector) }
+    }
+
+    /// The object that changes, and what it becomes.
+    pub fn apply(&self, view: &View, budget: &Budget) -> Option<(Id, Option<Object>)> {
+        let changed: Object = match self {
+            Self::Spec { threshold, selector } => Budget {
+                threshold: threshold.unwrap_or(budget.threshold),
+                selector: selector.clone().or_else(|| budget.selector.clone()),
+                ..budget.clone()
+            }
+            .into(),
+            Self::AllowUnhealthy => {
+                Budget { unhealthy_policy: Some(UnhealthyPolicy::AlwaysAllow), ..budget.clone() }.into()
+            }
+            Self::Replicas { workload, replicas, .. } => view.workload(workload)?.scaled_to(*replicas).into(),
+            Self::Floor { autoscaler, floor } => {
+                Autoscaler { floor: *floor, ceiling: autoscaler.ceiling.max(*floor), ..Autoscaler::clone(autoscaler) }
+                    .into()
+            }
+            Self::Add(budget) => Object::Budget(budget.clone()),
+            Self::Delete(id) => return Some((id.clone(), None)),
+        };
+        Some((changed.id().clone(), Some(changed)))
+    }
+
+    /// The fields to set, or `None` for a deletion.
+    pub fn yaml(&self) -> Option<String> {
+        Some(match self {
+            Self::Spec { threshold, selector } => spec_yaml(*threshold, selector.as_ref()),
+            Self::AllowUnhealthy => format!("spec:\n{ALLOW_UNHEALTHY}"),
+            Self::Replicas { workload, replicas, .. } => format!("# {workload}\nspec:\n  replicas: {replicas}\n"),
+            Self::Floor { autoscaler, floor } => {
+                let mut yaml = format!("# {}\nspec:\n  {}: {floor}\n", autoscaler.id, autoscaler.floor_field());
+                if *floor > autoscaler.ceiling {
+                    let _ = writeln!(yaml, "  {}: {floor}", autoscaler.ceiling_field());
+                }
+                yaml
+            }
+            Self::Add(budget) => format!(
+                "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: {}\n{}{ALLOW_UNHEALTHY}",
+                scalar(&budget.id.name),
+                spec_yaml(Some(budget.threshold), budget.selector.as_ref()),
+            ),
+            Self::Delete(_) => return None,
+        })
+    }
+}
+
+const ALLOW_UNHEALTHY: &str = "  unhealthyPodEvictionPolicy: AlwaysAllow\n";
+
+fn spec_yaml(threshold: Option<Threshold>, selector: Option<&Selector>) -> String {
+    let mut yaml = String::from("spec:\n");
+    if let Some((field, amount)) = threshold.and_then(Threshold::field) {
+        let _ = writeln!(yaml, "  {field}: {amount}");
+    }
+    let Some(selector) = selector else { return yaml };
+    let (mut labels, mut expressions) = (String::new(), String::new());
+    let mut last_label = None;
+    for requirement in selector.requirements() {
+        let key = scalar(&requirement.key);
+        if let Some(value) =
+            requirement.sole_value().filter(|_| last_label.replace(&requirement.key) != Some(&requirement.key))
+        {
+            let _ = writeln!(labels, "      {key}: {}", scalar(value));
+            continue;
+        }
+        let _ = writeln!(expressions, "    - key: {key}\n      operator: {:?}", requirement.operator);
+        if !requirement.values().is_empty() {
+            let values: Vec<_> = requirement.values().iter().map(|value| scalar(value)).collect();
+            let _ = writeln!(expressions, "      values: [{}]", values.join(", "));
+        }
+    }
+    yaml.push_str("  selector:\n");
+    for (field, lines) in [("matchLabels", labels), ("matchExpressions", expressions)] {
+        if !lines.is_empty() {
+            let _ = write!(yaml, "    {field}:\n{lines}");
+        }
+    }
+    yaml
+}
+
+/// Quotes whatever YAML might read as something other than this string.
+fn scalar(text: &str) -> String {
+    const WORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let plain = text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.chars().all(|char| char.is_ascii_alphanumeric() || "-_./".contains(char))
+        && !WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if plain { text.into() } else { format!("{text:?}") }
+}
+
+impl fmt::Display for Fix {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spec { threshold, selector } => {
+                let field = threshold.and_then(Threshold::field).map(|(field, amount)| format!("{field}: {amount}"));
+                let selector = selector.as_ref().map(|selector| format!("the selector {selector}"));
+                write!(out, "use {}", selector.into_iter().chain(field).collect::<Vec<_>>().join(" with "))
+            }
+            Self::AllowUnhealthy => out.write_str("set unhealthyPodEvictionPolicy: AlwaysAllow"),
+            Self::Replicas { replicas, named: false, .. } => write!(out, "run {replicas} replicas"),
+            Self::Replicas { workload, replicas, .. } => write!(out, "run {replicas} replicas of {workload}"),
+            Self::Floor { autoscaler, floor } => {
+                write!(out, "raise {}", autoscaler.floor_field())?;
+                if *floor > autoscaler.ceiling {
+                    write!(out, " and {}", autoscaler.ceiling_field())?;
+                }
+                write!(out, " of {} to {floor}", autoscaler.id)
+            }
+            Self::Add(_) => out.write_str("add a budget with maxUnavailable: 1"),
+            Self::Delete(id) => write!(out, "delete the budget {}", id.name),
+        }
+    }
+}

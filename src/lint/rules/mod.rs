@@ -1,0 +1,123 @@
+//! The rules, one a file. Each file's text is also `drainguard explain` and the rule reference.
+
+mod shortage;
+
+use std::{fmt, str::FromStr};
+
+use super::{Fix, Severity, likely};
+use crate::model::{Id, Scene};
+
+pub struct Doc {
+    pub severity: Severity,
+    /// When it fires, to follow "Fires when".
+    pub summary: &'static str,
+    pub why: &'static str,
+    pub example: &'static str,
+    /// `None` where the rule needs more than one budget's scene.
+    pub(super) check: Option<Check>,
+}
+
+pub(super) struct Check {
+    pub fires: fn(&Scene) -> Option<Weight>,
+    pub diagnose: fn(&Scene) -> Diagnosis,
+}
+
+pub(super) enum Weight {
+    Full,
+    AtMost(Severity),
+}
+
+impl Weight {
+    /// An error needs a pod that a drain must evict.
+    fn stopping_a_drain(stops: bool) -> Self {
+        if stops { Self::Full } else { Self::AtMost(Severity::Warning) }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Diagnosis {
+    pub problem: String,
+    pub related: Vec<Id>,
+    /// Ways out. Of each list, the engine offers the first fix that works.
+    pub options: Vec<Vec<Fix>>,
+}
+
+macro_rules! rules {
+    ($($variant:ident $module:ident $name:literal,)*) => {
+        $(pub mod $module;)*
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize)]
+        #[serde(try_from = "String")]
+        pub enum Rule { $($variant,)* }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn doc(self) -> &'static Doc {
+                match self { $(Self::$variant => &$module::DOC,)* }
+            }
+        }
+    };
+}
+
+rules! {
+    OverlappingBudgets overlapping_budgets "overlapping-budgets",
+    TooFewReplicas too_few_replicas "too-few-replicas",
+    AutoscalerFloor autoscaler_floor "autoscaler-floor",
+    ZeroBudget zero_budget "zero-budget",
+    UncountablePods uncountable_pods "uncountable-pods",
+    PartialSelection partial_selection "partial-selection",
+    InvalidBudget invalid_budget "invalid-budget",
+    RemovedApiVersion removed_api_version "removed-api-version",
+    BlockedNow blocked_now "blocked-now",
+    MissingUnhealthyPolicy missing_unhealthy_policy "missing-unhealthy-policy",
+    SelectsNothing selects_nothing "selects-nothing",
+    ProtectsNothing protects_nothing "protects-nothing",
+    QuorumAtRisk quorum_at_risk "quorum-at-risk",
+    MixedWorkloads mixed_workloads "mixed-workloads",
+    MissingBudget missing_budget "missing-budget",
+}
+
+impl Rule {
+    pub(super) fn check(self) -> Option<&'static Check> {
+        self.doc().check.as_ref()
+    }
+
+    /// Whether it says that the budget, taken alone, allows no eviction.
+    pub fn means_no_room(self) -> bool {
+        use Rule::{AutoscalerFloor, PartialSelection, TooFewReplicas, UncountablePods, ZeroBudget};
+        matches!(self, TooFewReplicas | AutoscalerFloor | ZeroBudget | UncountablePods | PartialSelection)
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}
+
+impl FromStr for Rule {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|rule| rule.name() == name).ok_or_else(|| {
+            let hint = likely(name, Self::ALL.iter().map(|rule| rule.name()));
+            format!(
+                "there is no rule {name:?}{}",
+                hint.map(|hint| format!(" (did you mean {hint}?)")).unwrap_or_default()
+            )
+        })
+    }
+}
+
+impl TryFrom<String> for Rule {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
+    }
+}

@@ -1,0 +1,128 @@
+//! The config file, which is the same for every command.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::{Rule, Severity, operators};
+use crate::model::{Budget, Labels};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// A YAML tool may have rewritten an unquoted `off` as `false`.
+    #[serde(alias = "false")]
+    Off,
+    Warn,
+    #[default]
+    Enforce,
+    Strict,
+}
+
+impl Mode {
+    pub const LABEL: &str = "drainguard/mode";
+
+    pub fn of_namespace(labels: &Labels) -> Option<Self> {
+        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(labels.get(Self::LABEL)?))
+            .ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DryRun {
+    #[default]
+    Same,
+    Warn,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    #[serde(alias = "false")]
+    Off,
+    Note,
+    Warning,
+    Error,
+}
+
+/// A name in which `*` stands for any run of characters and `?` for one.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub(super) struct Pattern(WildMatch);
+
+impl<T: AsRef<str>> From<T> for Pattern {
+    fn from(pattern: T) -> Self {
+        Self(WildMatch::new(pattern.as_ref()))
+    }
+}
+
+pub(super) fn any_matches(patterns: &[Pattern], name: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.0.matches(name))
+}
+
+pub(super) type Pairs = BTreeMap<String, Pattern>;
+
+pub(super) fn has_all(wanted: &Pairs, labels: &Labels) -> bool {
+    wanted.iter().all(|(key, pattern)| labels.get(key).is_some_and(|value| pattern.0.matches(value)))
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Exempt {
+    namespaces: Vec<Pattern>,
+    names: Vec<Pattern>,
+    labels: Vec<Pairs>,
+    users: Vec<Pattern>,
+    groups: Vec<Pattern>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    pub mode: Mode,
+    pub dry_run: DryRun,
+    pub allow_waivers: bool,
+    rules: BTreeMap<Rule, Level>,
+    exempt: Exempt,
+    operators: Vec<operators::Operator>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (mode, dry_run, rules, exempt, operators) = Default::default();
+        Self { mode, dry_run, allow_waivers: true, rules, exempt, operators }
+    }
+}
+
+impl Settings {
+    /// `None` where the rule is off.
+    pub fn severity(&self, rule: Rule) -> Option<Severity> {
+        match self.rules.get(&rule) {
+            None => Some(rule.doc().severity),
+            Some(Level::Off) => None,
+            Some(Level::Note) => Some(Severity::Note),
+            Some(Level::Warning) => Some(Severity::Warning),
+            Some(Level::Error) => Some(Severity::Error),
+        }
+    }
+
+    pub fn exempts_namespace(&self, namespace: &str) -> bool {
+        any_matches(&self.exempt.namespaces, namespace)
+    }
+
+    pub fn exempts_user(&self, user: &str, groups: &[impl AsRef<str>]) -> bool {
+        any_matches(&self.exempt.users, user)
+            || groups.iter().any(|group| any_matches(&self.exempt.groups, group.as_ref()))
+    }
+
+    pub(super) fn exempts(&self, name: &str, labels: &Labels) -> bool {
+        any_matches(&self.exempt.names, name)
+            || self.exempt.labels.iter().any(|set| !set.is_empty() && has_all(set, labels))
+    }
+
+    pub fn operator_of(&self, budget: &Budget) -> Option<String> {
+        operators::writer_of(budget, &self.operators)
+    }
+}

@@ -1,0 +1,229 @@
+//! The pods that one top-level workload runs in the steady state, and how many a selector takes.
+
+use compact_str::{ToCompactString, format_compact};
+use smallvec::SmallVec;
+
+use super::{
+    Autoscaler, Id, Kind, Labels, Object, Requirement, Selector, Size, Template, View, Workload,
+    labels::{JOB_NAME, LEGACY_JOB_NAME, POD_INDEX, POD_NAME, REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH},
+    namespace::{PodGroup, ordinal_of},
+    selector::UNNAMED,
+    tag::Tag,
+};
+
+/// How the disruption controller and a drain treat a workload's pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Scaled,
+    /// Job pods: they have no scale, and they finish.
+    Batch,
+    /// DaemonSet and mirror pods: they have no scale, and a drain skips them.
+    Daemon,
+    Ownerless,
+    /// Pods of a custom resource that has no `/scale`.
+    Unscaled,
+    /// Pods of a custom resource whose scale has not been read.
+    Unknown,
+}
+
+struct Live<'a> {
+    group: &'a PodGroup,
+    /// Running, and not about to be replaced by a rollout.
+    stays: bool,
+}
+
+pub struct Unit<'a> {
+    pub id: &'a Id,
+    pub workload: Option<&'a Workload>,
+    pub template: Option<&'a Labels>,
+    pub autoscaler: Option<&'a Autoscaler>,
+    pub role: Role,
+    /// Its pods with the autoscaler at its floor, unless only its live pods can tell.
+    pub size: Option<u32>,
+    live: Vec<Live<'a>>,
+}
+
+/// What some selectors, all at once, take of a unit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Take {
+    /// Running pods in the steady state. Where in doubt, the most that there could be.
+    pub pods: u32,
+    /// Whether `pods` is a count, rather than only "some".
+    pub counted: bool,
+    /// Whether the template or any pod matches, even a finished or outgoing one.
+    pub matched: bool,
+    /// Whether any live pod matches.
+    pub present: bool,
+    /// Whether the template could not tell, so that live pods were counted.
+    pub by_live_pods: bool,
+}
+
+impl<'a> Unit<'a> {
+    /// `None` where a built-in owner is gone, since its pods are about to follow.
+    pub fn of(view: &View<'a>, id: &'a Id) -> Option<Self> {
+        let workload = view.workload(id);
+        let (role, mut size) = match (workload.map(|workload| workload.size), &id.kind) {
+            (Some(Size::Replicas(replicas)), _) => (Role::Scaled, Some(replicas)),
+            (Some(Size::PerNode(nodes)), _) => (Role::Daemon, nodes),
+            (Some(Size::Batch(pods)), _) => (Role::Batch, Some(pods)),
+            (Some(Size::NoScale), _) => (Role::Unscaled, None),
+            (Some(Size::Unknown), _) | (None, Kind::Custom(_)) => (Role::Unknown, None),
+            (None, Kind::Pod) => (Role::Ownerless, None),
+            (None, Kind::Node) => (Role::Daemon, None),
+            (None, _) => return None,
+        };
+        let mut autoscaler = None;
+        if role == Role::Scaled {
+            // An HPA leaves a target at zero alone, while KEDA wakes it.
+            autoscaler = view.autoscaler_of(id).filter(|found| size != Some(0) || found.id.kind == Kind::ScaledObject);
+            size = autoscaler.map(|autoscaler| autoscaler.floor).or(size);
+            let retires = |rollout: &Workload| matches!(rollout.template, Template::Borrowed { scales_down: true, .. });
+            if view.borrowers(id).any(retires) {
+                (size, autoscaler) = (Some(0), None);
+            }
+        }
+        let template = workload.and_then(|workload| match &workload.template {
+            Template::Borrowed { from, .. } => own_template(view.workload(from)?),
+            _ => own_template(workload),
+        });
+        let mut unit = Self { id, workload, template, autoscaler, role, size, live: Vec::new() };
+        unit.gather_pods(view);
+        if role == Role::Batch {
+            unit.size = size.max(Some(unit.staying().map(|group| group.count).sum()));
+        }
+        Some(unit)
+    }
+
+    fn gather_pods(&mut self, view: &View<'a>) {
+        let (id, template) = (self.id, self.template);
+        let fits = |group: &PodGroup| template.is_none_or(|template| group.like.labels.includes(template));
+        // A bare ReplicaSet or ReplicationController never replaces a pod over its template.
+        let rolls = !matches!(id.kind, Kind::ReplicaSet | Kind::ReplicationController);
+        self.live.extend(view.pods_of(id).map(|group| Live { group, stays: !rolls || fits(group) }));
+        if matches!(id.kind, Kind::Deployment | Kind::Rollout | Kind::CronJob) {
+            for child in view.referrers(id).filter_map(Object::as_workload).filter(|child| child.parent() == Some(id)) {
+                let current = (id.kind == Kind::Deployment).then(|| is_revision_of(child, template));
+                let stays = |group| current.unwrap_or_else(|| fits(group));
+                self.live.extend(view.pods_of(&child.id).map(|group| Live { group, stays: stays(group) }));
+            }
+        }
+        if let Some(revision) = self.workload.and_then(|workload| workload.revision.as_deref()) {
+            let key = if id.kind == Kind::Rollout { ROLLOUT_HASH } else { REVISION_HASH };
+            let updated = |live: &Live| live.group.like.labels.get(key) == Some(revision);
+            if self.live.iter().any(updated) {
+                self.live.iter_mut().for_each(|live| live.stays = updated(live));
+            }
+        }
+        self.live.iter_mut().for_each(|live| live.stays &= !live.group.like.finished);
+    }
+
+    fn staying(&self) -> impl Iterator<Item = &'a PodGroup> {
+        self.live.iter().filter(|live| live.stays).map(|live| live.group)
+    }
+
+    pub fn is_hook(&self) -> bool {
+        self.role == Role::Batch && self.workload.is_some_and(|workload| workload.hook.is_some())
+    }
+
+    pub(super) fn label_tags(&self) -> impl Iterator<Item = Tag> {
+        let of_template = self.template.into_iter().flat_map(|labels| Tag::of_pods(self.id, labels));
+        let added = self.live.iter().flat_map(|live| live.group.like.labels.iter());
+        let added = added.filter(|&(key, value)| self.template.is_none_or(|template| template.get(key) != Some(value)));
+        of_template.chain(added.map(|(key, value)| Tag::label(key, value)))
+    }
+
+    /// A label of a pod made from the template, with those that its controller adds.
+    pub fn template_label(&self, key: &str) -> Option<&'a str> {
+        self.template?.get(key).or_else(|| match (&self.id.kind, key) {
+            (Kind::Job, JOB_NAME | LEGACY_JOB_NAME) => Some(self.id.name.as_str()),
+            (Kind::Deployment, TEMPLATE_HASH)
+            | (Kind::Rollout, ROLLOUT_HASH)
+            | (Kind::StatefulSet, REVISION_HASH)
+            | (Kind::DaemonSet, REVISION_HASH | "pod-template-generation")
+            | (Kind::CronJob, JOB_NAME | LEGACY_JOB_NAME)
+            | (Kind::Job | Kind::CronJob, "batch.kubernetes.io/controller-uid" | "controller-uid") => Some(UNNAMED),
+            _ => None,
+        })
+    }
+
+    fn is_ordinal_key(&self, key: &str) -> bool {
+        self.id.kind == Kind::StatefulSet && (key == POD_NAME || key == POD_INDEX)
+    }
+
+    pub fn take(&self, selectors: &[&Selector]) -> Take {
+        let requirements = || selectors.iter().flat_map(|selector| selector.requirements());
+        let plain = || requirements().filter(|requirement| !self.is_ordinal_key(&requirement.key));
+        let by_ordinal: SmallVec<[_; 2]> = requirements().filter(|found| self.is_ordinal_key(&found.key)).collect();
+        let in_group = |group: &PodGroup| {
+            if !plain().all(|requirement| requirement.accepts(group.like.labels.get(&requirement.key))) {
+                return 0;
+            }
+            self.count_ordinals(&by_ordinal, group.count, |ordinal| group.ordinals.contains(&ordinal))
+        };
+        let differs = |group: &PodGroup| {
+            plain().any(|requirement| group.like.labels.get(&requirement.key) != self.template_label(&requirement.key))
+        };
+        let present = self.live.iter().any(|live| in_group(live.group) > 0);
+        let template_fits = self.template.is_some()
+            && plain().all(|requirement| requirement.accepts(self.template_label(&requirement.key)));
+
+        if self.template.is_some() && !self.staying().any(differs) {
+            let size = self.size.unwrap_or(1);
+            let first = self.workload.map_or(0, |workload| workload.first_ordinal);
+            let of_size =
+                |size| self.count_ordinals(&by_ordinal, size, |ordinal| ordinal >= first && ordinal - first < size);
+            let pods = if template_fits { of_size(size) } else { 0 };
+            let matched = present || pods > 0 || (template_fits && of_size(u32::MAX - first) > 0);
+            return Take { pods, counted: self.size.is_some(), matched, present, by_live_pods: false };
+        }
+
+        let taken: u32 = self.staying().map(in_group).sum();
+        let running: u32 = self.staying().map(|group| group.count).sum();
+        let pods = match self.size {
+            Some(size) if taken > 0 && taken == running => size,
+            Some(size) if taken > 0 => size.min(taken.saturating_add(size.saturating_sub(running))),
+            _ => taken,
+        };
+        // Part of a workload that is between two revisions says nothing about where it will end.
+        let first_owner = self.staying().next().map(|group| &group.like.owner);
+        let rolling = self.staying().any(|group| Some(&group.like.owner) != first_owner);
+        Take {
+            pods,
+            counted: taken == running || !rolling,
+            matched: present || template_fits,
+            present,
+            by_live_pods: true,
+        }
+    }
+
+    /// How many of `count` pods meet requirements on their name and index, without visiting each.
+    fn count_ordinals(&self, requirements: &[&Requirement], count: u32, exists: impl Fn(u32) -> bool) -> u32 {
+        if requirements.is_empty() {
+            return count;
+        }
+        let accepted = |name: &str, index: &str| {
+            requirements.iter().all(|found| found.accepts(Some(if found.key == POD_NAME { name } else { index })))
+        };
+        let values = requirements.iter().flat_map(|requirement| requirement.values());
+        let mut named: Vec<u32> =
+            values.filter_map(|value| ordinal_of(value, self.id).or(value.parse().ok())).collect();
+        named.retain(|&ordinal| exists(ordinal));
+        named.sort_unstable();
+        named.dedup();
+        let others = if accepted(UNNAMED, UNNAMED) { count - named.len() as u32 } else { 0 };
+        named.retain(|ordinal| accepted(&format_compact!("{}-{ordinal}", self.id.name), &ordinal.to_compact_string()));
+        others + named.len() as u32
+    }
+}
+
+fn own_template(workload: &Workload) -> Option<&Labels> {
+    if let Template::Labels(labels) = &workload.template { Some(labels) } else { None }
+}
+
+/// Whether a ReplicaSet gives its pods the labels that its Deployment asks for now.
+fn is_revision_of(replica_set: &Workload, template: Option<&Labels>) -> bool {
+    let unhashed = |pair: &(&str, &str)| pair.0 != TEMPLATE_HASH;
+    own_template(replica_set)
+        .zip(template)
+        .is_some_and(|(own, wanted)| own.iter().filter(unhashed).eq(wanted.iter().filter(unhashed)))
+}

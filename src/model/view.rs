@@ -1,0 +1,215 @@
+//! A namespace as it would be: stored objects, with later layers and edits laid over them.
+
+use smallvec::SmallVec;
+
+use super::{
+    Autoscaler, Budget, Id, Kind, Labels, Namespace, Object, Selector, Template, Unit, Workload, namespace::PodGroup,
+    tag::Tag,
+};
+
+#[derive(Clone, Default)]
+pub struct View<'a> {
+    layers: Vec<&'a Namespace>,
+    edits: Vec<(&'a Id, Option<&'a Object>)>,
+}
+
+pub type Ids<'a> = SmallVec<[&'a Id; 4]>;
+pub type Budgets<'a> = SmallVec<[&'a Budget; 4]>;
+
+impl<'a> View<'a> {
+    pub fn of(namespace: &'a Namespace) -> Self {
+        Self::default().under(Some(namespace))
+    }
+
+    /// Adds a layer, whose objects hide those below unless these have a higher version.
+    pub fn under(mut self, layer: Option<&'a Namespace>) -> Self {
+        self.layers.extend(layer.filter(|layer| !layer.is_empty()));
+        self
+    }
+
+    /// The view with `id` replaced, or removed.
+    pub fn with(&self, id: &'a Id, object: Option<&'a Object>) -> Self {
+        let others = self.edits.iter().copied().filter(|edit| edit.0 != id);
+        Self { layers: self.layers.clone(), edits: others.chain([(id, object)]).collect() }
+    }
+
+    pub fn get(&self, id: &Id) -> Option<&'a Object> {
+        if let Some(edit) = self.edits.iter().find(|edit| edit.0 == id) {
+            return edit.1;
+        }
+        self.layers.iter().filter_map(|layer| layer.get(id)).max_by_key(|found| found.1).map(|found| found.0)
+    }
+
+    /// The highest version of `id` in any layer, or 0.
+    pub fn version(&self, id: &Id) -> u64 {
+        self.layers.iter().filter_map(|layer| layer.get(id)).map(|found| found.1).max().unwrap_or(0)
+    }
+
+    /// How many layers hold anything.
+    pub fn depth(&self) -> usize {
+        self.layers.len()
+    }
+
+    pub fn workload(&self, id: &Id) -> Option<&'a Workload> {
+        self.get(id)?.as_workload()
+    }
+
+    fn shows(&self, object: &Object) -> bool {
+        (self.layers.len() == 1 && self.edits.is_empty())
+            || self.get(object.id()).is_some_and(|shown| std::ptr::eq(shown, object))
+    }
+
+    fn edited(&self) -> impl Iterator<Item = &'a Object> {
+        self.edits.iter().filter_map(|edit| edit.1)
+    }
+
+    /// The layers' visible objects with the tag.
+    fn tagged(&self, tag: Tag) -> impl Iterator<Item = &'a Object> {
+        let stored = self.layers.iter().flat_map(move |layer| layer.objects.tagged(tag));
+        stored.map(|stored| &stored.object).filter(|object| self.shows(object))
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &'a Object> {
+        let stored = self.layers.iter().flat_map(|layer| layer.objects());
+        stored.filter(|object| self.shows(object)).chain(self.edited())
+    }
+
+    fn groups_tagged(&self, tag: Tag) -> impl Iterator<Item = &'a PodGroup> {
+        self.layers.iter().flat_map(move |layer| layer.groups.tagged(tag))
+    }
+
+    pub(super) fn pods_of(&self, owner: &Id) -> impl Iterator<Item = &'a PodGroup> {
+        self.groups_tagged(Tag::refers_to(owner)).filter(move |group| group.like.owner == *owner)
+    }
+
+    /// Includes every object that names `id` as its parent, target or template, and maybe others.
+    pub(super) fn referrers(&self, id: &Id) -> impl Iterator<Item = &'a Object> {
+        self.tagged(Tag::refers_to(id)).chain(self.edited())
+    }
+
+    /// The Rollouts that run `id`'s template.
+    pub fn borrowers(&self, id: &Id) -> impl Iterator<Item = &'a Workload> {
+        let referrers = (id.kind == Kind::Deployment).then(|| self.referrers(id)).into_iter().flatten();
+        let borrows =
+            move |workload: &&Workload| matches!(&workload.template, Template::Borrowed { from, .. } if from == id);
+        referrers.filter_map(Object::as_workload).filter(borrows)
+    }
+
+    /// The autoscaler whose floor holds. KEDA's own HPA only repeats its ScaledObject.
+    pub(super) fn autoscaler_of(&self, id: &Id) -> Option<&'a Autoscaler> {
+        let repeats = |autoscaler: &Autoscaler| {
+            autoscaler.owner.as_ref().is_some_and(|owner| owner.kind == Kind::ScaledObject && self.get(owner).is_some())
+        };
+        let autoscalers = self.referrers(id).filter_map(Object::as_autoscaler);
+        autoscalers.filter(|found| found.target == *id && !repeats(found)).max_by_key(|found| (found.floor, &found.id))
+    }
+
+    /// The top-level workload that `id` belongs to.
+    pub fn root(&self, id: &'a Id) -> &'a Id {
+        if !matches!(id.kind, Kind::ReplicaSet | Kind::Job) {
+            return id;
+        }
+        self.workload(id).and_then(Workload::parent).filter(|parent| self.get(parent).is_some()).unwrap_or(id)
+    }
+
+    fn crowd(&self, tag: Tag) -> usize {
+        self.layers.iter().map(|layer| layer.objects.tagged(tag).len() + layer.groups.tagged(tag).len()).sum()
+    }
+
+    /// Includes every top-level workload with a pod or template that `selector` takes, in order.
+    pub fn candidates(&self, selector: &Selector) -> Ids<'a> {
+        let rarest =
+            selector.listed().min_by_key(|listed| Tag::of_values(listed).map(|tag| self.crowd(tag)).sum::<usize>());
+        let mut ids = Ids::new();
+        let workload_id = |object: &'a Object| object.as_workload().map(|workload| &workload.id);
+        match rarest {
+            Some(rarest) => {
+                for tag in Tag::of_values(rarest) {
+                    ids.extend(self.tagged(tag).filter_map(workload_id));
+                    ids.extend(self.groups_tagged(tag).map(|group| &group.like.owner));
+                }
+                ids.extend(self.edited().filter_map(workload_id));
+            }
+            None => {
+                ids.extend(self.objects().filter_map(workload_id));
+                ids.extend(self.layers.iter().flat_map(|layer| layer.pod_owners()));
+            }
+        }
+        ids.iter_mut().for_each(|id| *id = self.root(id));
+        ids.sort_unstable();
+        ids.dedup();
+        let borrowers: Ids = ids.iter().flat_map(|id| self.borrowers(id)).map(|rollout| &rollout.id).collect();
+        if !borrowers.is_empty() {
+            ids.extend(borrowers);
+            ids.sort_unstable();
+            ids.dedup();
+        }
+        ids
+    }
+
+    /// The workloads that share a label with `selector`, leaving out labels that over `most` carry.
+    pub fn neighbours(&self, selector: &Selector, most: usize) -> impl Iterator<Item = &'a Workload> {
+        let tags = selector.listed().flat_map(Tag::of_values).filter(move |&tag| self.crowd(tag) <= most);
+        tags.flat_map(|tag| self.tagged(tag)).chain(self.edited()).filter_map(Object::as_workload)
+    }
+
+    /// Custom resources that may create pods of their own.
+    pub fn opaque_resources(&self) -> impl Iterator<Item = &'a Id> {
+        self.tagged(Tag::OPAQUE).map(Object::id)
+    }
+
+    fn budgets_tagged(&self, tags: impl Iterator<Item = Tag>) -> Budgets<'a> {
+        sorted(tags.flat_map(|tag| self.tagged(tag)).chain(self.edited()))
+    }
+
+    /// Includes every budget that takes a pod or the template of `unit`, in order.
+    pub(super) fn budgets_near(&self, unit: &Unit) -> Budgets<'a> {
+        self.budgets_tagged(unit.label_tags().map(Tag::anchor).chain([Tag::UNANCHORED]))
+    }
+
+    /// Includes every budget whose selector `inner` lies inside, in order.
+    pub(super) fn budgets_around(&self, inner: &Selector) -> Budgets<'a> {
+        self.budgets_tagged(inner.listed().flat_map(Tag::of_values).map(Tag::anchor).chain([Tag::UNANCHORED]))
+    }
+
+    /// Includes every budget whose selector lies inside `outer`, in order.
+    pub(super) fn budgets_within(&self, outer: &Selector) -> Budgets<'a> {
+        let mentions = |listed| Tag::of_values(listed).map(Tag::mention);
+        match outer.listed().min_by_key(|listed| mentions(listed).map(|tag| self.crowd(tag)).sum::<usize>()) {
+            Some(rarest) => self.budgets_tagged(mentions(rarest)),
+            None => sorted(self.objects()),
+        }
+    }
+
+    /// The budgets that take one pod, in order.
+    pub fn budgets_of_pod(&self, labels: &Labels) -> impl Iterator<Item = &'a Budget> {
+        let tags = labels.iter().map(|(key, value)| Tag::label(key, value).anchor()).chain([Tag::UNANCHORED]);
+        self.budgets_tagged(tags)
+            .into_iter()
+            .filter(|budget| budget.selector.as_ref().is_some_and(|own| own.matches(labels)))
+    }
+
+    pub fn budgets_taking(&self, unit: &Unit) -> impl Iterator<Item = &'a Budget> {
+        let takes = |budget: &&Budget| budget.selector.as_ref().is_some_and(|own| unit.take(&[own]).matched);
+        self.budgets_near(unit).into_iter().filter(takes)
+    }
+
+    /// The budgets that take a pod or template of the workload `id`, or of a Rollout that borrows it.
+    pub fn budgets_over(&self, id: &'a Id) -> Budgets<'a> {
+        let ids = [self.root(id)].into_iter().chain(self.borrowers(id).map(|rollout| &rollout.id));
+        let mut budgets = Budgets::new();
+        for unit in ids.filter_map(|id| Unit::of(self, id)) {
+            budgets.extend(self.budgets_taking(&unit));
+        }
+        budgets.sort_unstable_by_key(|budget| &budget.id);
+        budgets.dedup_by_key(|budget| &budget.id);
+        budgets
+    }
+}
+
+fn sorted<'a>(objects: impl Iterator<Item = &'a Object>) -> Budgets<'a> {
+    let mut budgets: Budgets = objects.filter_map(Object::as_budget).collect();
+    budgets.sort_unstable_by_key(|budget| &budget.id);
+    budgets.dedup_by_key(|budget| &budget.id);
+    budgets
+}
