@@ -1,3 +1,5 @@
+pub mod admission;
+pub mod cluster;
 pub mod lint;
 pub mod model;
 pub mod objects;

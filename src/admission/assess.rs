@@ -1,0 +1,204 @@
+//! The admission policy: what a write hears of, and which of that denies it.
+
+use super::{
+    Review, Verdict,
+    evidence::{awaiting_autoscaler, is_introduced, outlasts_the_release, stands_alone},
+    write::Write,
+    writer::{Writer, is_controller},
+};
+use crate::{
+    lint::{Finding, Linter, Mode, Rule, Severity, rules::selects_nothing},
+    model::{Budget, Kind, Object, Role, Scene, Selector, Template, View},
+};
+
+/// More findings than this would not fit the API server's limit on warnings.
+const MOST_FINDINGS: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub linter: Linter<'a>,
+    pub review: &'a Review<'a>,
+    pub write: &'a Write,
+    /// Unix seconds.
+    pub now: i64,
+    pub mode: Mode,
+}
+
+struct Heard {
+    finding: Finding,
+    denies: bool,
+    /// Whether the denial rests on the written budget alone.
+    unaided: bool,
+}
+
+#[derive(Default)]
+pub struct Assessment {
+    heard: Vec<Heard>,
+    pub mode: Mode,
+    /// Whether the view may simply not have seen the objects that would decide.
+    pub lacks_facts: bool,
+    pub rests_on_live_pods: bool,
+}
+
+impl Assessment {
+    pub fn denies(&self) -> bool {
+        self.heard.iter().any(|heard| heard.denies)
+    }
+
+    pub fn denies_unaided(&self) -> bool {
+        self.heard.iter().any(|heard| heard.unaided)
+    }
+
+    pub fn findings(self) -> Vec<Finding> {
+        self.heard.into_iter().map(|heard| heard.finding).collect()
+    }
+
+    pub fn into_denial(self, allow_waivers: bool, only_unaided: bool) -> Verdict {
+        let (denied, others): (Vec<_>, _) =
+            self.heard.into_iter().partition(|heard| if only_unaided { heard.unaided } else { heard.denies });
+        let findings = |heard| Self { heard, ..Self::default() }.findings();
+        Verdict::denying(findings(denied), findings(others), allow_waivers)
+    }
+}
+
+impl Context<'_> {
+    pub fn may_deny(&self) -> bool {
+        self.mode == Mode::Strict || (self.mode == Mode::Enforce && self.write.id().kind == Kind::Budget)
+    }
+
+    /// Calls `visit` with the view before the write, the view after it, the object, and the budgets that it touches.
+    fn around<T>(&self, view: &View, visit: impl FnOnce(&View, &View, &Object, &[&Budget]) -> T) -> Option<T> {
+        let (id, old, new) = (self.write.id(), self.write.previous(view), self.write.result(view)?);
+        let (before, after) = (view.with(id, old.as_ref()), view.with(id, Some(&new)));
+        if let Some(budget) = new.as_budget() {
+            return Some(visit(&before, &after, &new, &[budget]));
+        }
+        let mut budgets = after.budgets_over(new.subject()).into_vec();
+        if let Some(old) = old.as_ref().filter(|old| old.subject() != new.subject() || template(old) != template(&new))
+        {
+            budgets.extend(before.budgets_over(old.subject()));
+            budgets.sort_unstable_by_key(|budget| &budget.id);
+            budgets.dedup_by_key(|budget| &budget.id);
+        }
+        Some(visit(&before, &after, &new, &budgets))
+    }
+
+    /// The selectors whose pods decide the verdict.
+    pub fn selectors(&self, view: &View) -> Vec<Selector> {
+        let selectors = self.around(view, |before, _, new, budgets| {
+            let old = before.get(new.id()).and_then(Object::as_budget);
+            budgets
+                .iter()
+                .copied()
+                .chain(old)
+                .take(MOST_FINDINGS)
+                .filter_map(|budget| budget.selector.clone())
+                .collect()
+        });
+        selectors.unwrap_or_default()
+    }
+
+    pub fn assess(&self, view: &View) -> Assessment {
+        let mut assessment = Assessment { mode: self.mode, ..Assessment::default() };
+        let visited = self.around(view, |before, after, new, budgets| {
+            for budget in budgets {
+                if assessment.heard.len() < MOST_FINDINGS {
+                    self.assess_budget(&mut assessment, before, after, new, budget);
+                }
+            }
+            let unprotected = new.as_workload().filter(|_| {
+                budgets.is_empty() && self.linter.settings.severity(Rule::MissingBudget) > Some(Severity::Note)
+            });
+            let finding = unprotected.and_then(|workload| self.linter.judge_workload(after, workload));
+            assessment.heard.extend(finding.map(|finding| Heard { finding, denies: false, unaided: false }));
+        });
+        assessment.lacks_facts |=
+            visited.is_none() && !self.write.id().kind.is_custom() && self.write.id().kind != Kind::ReplicaSet;
+        assessment
+    }
+
+    fn assess_budget(
+        &self,
+        assessment: &mut Assessment,
+        before: &View,
+        after: &View,
+        written: &Object,
+        budget: &Budget,
+    ) {
+        let is_written = budget.id == *written.id();
+        let old = before.get(&budget.id).and_then(Object::as_budget);
+        let scene = Scene::new(after, budget);
+        let scene = if is_written { scene.with_enclosed_rivals() } else { scene };
+        let changes_spec = is_written && !self.write.being_deleted && old.is_none_or(|old| !old.same_spec(budget));
+        if changes_spec && budget.selector.is_some() {
+            let newly_empty = scene.shares.is_empty() && old.is_none_or(|old| old.selector != budget.selector);
+            assessment.lacks_facts |= newly_empty || scene.running().any(|share| share.unit.role == Role::Unknown);
+        }
+        let fired = self.linter.fired(&scene, Severity::Warning);
+        if fired.is_empty() {
+            return;
+        }
+        let was = old.map(|old| Scene::new(before, old));
+        let writer = if is_written { Writer::of(self.review, budget) } else { Writer::Other };
+        for (rule, severity) in fired {
+            let awaited = awaiting_autoscaler(rule, &scene, self.now);
+            // Nobody asks for two of one pod, so the dry run of this bundle has its autoscaler still to come.
+            let expects_autoscaler =
+                awaited.is_some() && self.review.is_dry_run() && scene.room.required > scene.room.healthy;
+            if expects_autoscaler
+                || !self.is_heard(rule, severity, writer, was.as_ref(), &scene)
+                || matches!(self.linter.excuse(budget, rule), Ok(Some(_)))
+            {
+                continue;
+            }
+            let mut finding = self.linter.describe(&scene, rule, severity);
+            finding.remarks.extend(
+                awaited.map(|id| format!("This passes if an autoscaler for {id} follows with a minimum that high.")),
+            );
+            let may_deny = match self.mode {
+                Mode::Strict if is_written => changes_spec,
+                Mode::Strict => !is_controller(self.review, written),
+                Mode::Enforce => changes_spec && outlasts_the_release(writer, rule, was.as_ref(), &scene),
+                Mode::Warn | Mode::Off => false,
+            };
+            let denies = may_deny
+                && severity == Severity::Error
+                && finding.operator.is_none()
+                && awaited.is_none()
+                && is_introduced(&self.linter, rule, was.as_ref(), &scene);
+            let was_zero = old.is_some_and(|old| old.threshold.is_zero());
+            assessment.rests_on_live_pods |= denies && scene.rests_on_live_pods();
+            assessment.heard.push(Heard {
+                finding,
+                denies,
+                unaided: denies && is_written && stands_alone(rule) && !was_zero,
+            });
+        }
+    }
+
+    /// A write hears only of what it touches.
+    fn is_heard(&self, rule: Rule, severity: Severity, writer: Writer, was: Option<&Scene>, scene: &Scene) -> bool {
+        let is_written = scene.budget.id == *self.write.id();
+        let had_pods = was.is_some_and(|was| !was.shares.is_empty());
+        match rule {
+            // Helm sends every budget before its workload, and may change the labels of both.
+            Rule::SelectsNothing if is_written => {
+                (had_pods || selects_nothing::is_surely_a_slip(scene)) && outlasts_the_release(writer, rule, was, scene)
+            }
+            Rule::MissingUnhealthyPolicy => is_written,
+            _ if is_written || severity == Severity::Error => true,
+            _ => was.is_none_or(|was| self.linter.fired(was, Severity::Warning).iter().all(|fired| fired.0 != rule)),
+        }
+    }
+}
+
+fn template(object: &Object) -> Option<&Template> {
+    object.as_workload().map(|workload| &workload.template)
+}
+
+/// The mildest mode that would have refused to create a stored budget with this finding.
+pub fn mode_that_denies(finding: &Finding, scene: &Scene) -> Option<Mode> {
+    let deniable = finding.severity == Severity::Error && finding.excuse.is_none() && finding.operator.is_none();
+    let firm = outlasts_the_release(Writer::presumed(scene.budget), finding.rule, None, scene);
+    deniable.then_some(if firm { Mode::Enforce } else { Mode::Strict })
+}

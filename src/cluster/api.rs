@@ -1,0 +1,197 @@
+//! Requests to the API server, each with a deadline and an error that names its cause.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::{Method, Request, header};
+use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use kube::{
+    Client, Config,
+    client::Body,
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig},
+};
+use serde::de::DeserializeOwned;
+
+/// The API server gives up on an ordinary request after a minute.
+const LONGEST_SILENCE: Duration = Duration::from_secs(65);
+
+/// Which cluster to reach, and as whom, in kubectl's terms.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub kubeconfig: Option<PathBuf>,
+    pub options: KubeConfigOptions,
+    pub server: Option<http::Uri>,
+    pub token: Option<String>,
+    pub as_user: Option<String>,
+    pub as_groups: Vec<String>,
+    pub request_timeout: Option<Duration>,
+}
+
+impl Access {
+    async fn config(&self) -> anyhow::Result<Config> {
+        let KubeConfigOptions { context, cluster, user } = &self.options;
+        let mut config = match &self.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path)
+                    .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
+                Config::from_custom_kubeconfig(file, &self.options).await.context("cannot use the kubeconfig")?
+            }
+            None => match Config::from_kubeconfig(&self.options).await {
+                Ok(config) => config,
+                // A cluster that was asked for by name is never swapped for the one that this pod runs in.
+                Err(error) => {
+                    let named = std::env::var_os("KUBECONFIG").is_some()
+                        || context.is_some()
+                        || cluster.is_some()
+                        || user.is_some();
+                    let own = if named { None } else { Config::incluster().ok() };
+                    own.ok_or(error).context("no cluster to reach: set KUBECONFIG or pass --kubeconfig")?
+                }
+            },
+        };
+        config.cluster_url = self.server.clone().unwrap_or(config.cluster_url);
+        if let Some(token) = &self.token {
+            config.auth_info = AuthInfo { token: Some(token.clone().into()), ..AuthInfo::default() };
+        }
+        if let Some(user) = &self.as_user {
+            config.auth_info.impersonate = Some(user.clone());
+            config.auth_info.impersonate_groups = Some(self.as_groups.clone());
+        }
+        Ok(config)
+    }
+
+    /// A client that waits and tries again when the API server is overloaded.
+    pub async fn patient(&self) -> anyhow::Result<Api> {
+        self.connect(true).await
+    }
+
+    /// A client whose caller decides about trying again.
+    pub async fn prompt(&self) -> anyhow::Result<Api> {
+        self.connect(false).await
+    }
+
+    async fn connect(&self, default_retry: bool) -> anyhow::Result<Api> {
+        let mut config = self.config().await?;
+        config.default_retry = default_retry;
+        config.headers.push((
+            header::USER_AGENT,
+            header::HeaderValue::from_static(concat!("drainguard/", env!("CARGO_PKG_VERSION"))),
+        ));
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let client = Client::try_from(config).context("cannot use the cluster's credentials")?;
+        Ok(Api {
+            client,
+            server,
+            silence: self.request_timeout.filter(|limit| !limit.is_zero()).unwrap_or(LONGEST_SILENCE),
+        })
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("the API server answered {code}: {message}")]
+    Refused { code: u16, message: String },
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    pub(super) fn garbled(cause: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("cannot decode the API server's answer: {cause}"))
+    }
+
+    pub(super) fn of_status(fallback_code: u16, body: &[u8]) -> Self {
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let code = status.code.and_then(|code| code.try_into().ok()).unwrap_or(fallback_code);
+        let message =
+            status.message.unwrap_or_else(|| String::from_utf8_lossy(body).trim().chars().take(200).collect());
+        Self::Refused { code, message }
+    }
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: Client,
+    server: String,
+    silence: Duration,
+}
+
+/// A successful answer whose body is still arriving.
+pub(super) struct Answer<'a> {
+    api: &'a Api,
+    headers: http::HeaderMap,
+    body: Body,
+}
+
+impl Answer<'_> {
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, ApiError> {
+        let frame = self.api.in_time(async { self.body.frame().await.transpose() }).await?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+}
+
+impl Api {
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    async fn in_time<T>(&self, step: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+        let cause = match tokio::time::timeout(self.silence, step).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => anyhow::Error::new(error).root_cause().to_string(),
+            Err(_) => format!("no answer in {} s", self.silence.as_secs_f32()),
+        };
+        Err(ApiError::Failed(format!("cannot reach the API server at {}: {cause}", self.server)))
+    }
+
+    async fn exchange(&self, request: http::Result<Request<Body>>) -> Result<Answer<'_>, ApiError> {
+        let request = request.map_err(|error| ApiError::Failed(format!("cannot form a request: {error}")))?;
+        let (head, body) = self.in_time(self.client.send(request)).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(Answer { api: self, headers: head.headers, body });
+        }
+        Err(ApiError::of_status(head.status.as_u16(), &self.in_time(body.collect_bytes()).await?))
+    }
+
+    pub(super) async fn open(&self, url: &str, accept: &'static str) -> Result<Answer<'_>, ApiError> {
+        self.exchange(Request::get(url).header(header::ACCEPT, accept).body(Body::empty())).await
+    }
+
+    async fn decode<T: DeserializeOwned>(&self, answer: Answer<'_>) -> Result<T, ApiError> {
+        serde_json::from_slice(&self.in_time(answer.body.collect_bytes()).await?).map_err(ApiError::garbled)
+    }
+
+    /// A consistent read of one object; `None` if there is none.
+    pub async fn get<T: DeserializeOwned>(&self, url: &str) -> Result<Option<T>, ApiError> {
+        match self.open(url, "application/json").await {
+            Ok(answer) => self.decode(answer).await.map(Some),
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Returns the API server's warnings.
+    pub async fn patch(
+        &self,
+        url: &str,
+        content_type: &str,
+        patch: &serde_json::Value,
+    ) -> Result<Vec<String>, ApiError> {
+        let request = Request::builder().method(Method::PATCH).uri(url).header(header::CONTENT_TYPE, content_type);
+        let answer = self.exchange(request.body(patch.to_string().into_bytes().into())).await?;
+        let warnings = answer.headers.get_all(header::WARNING).iter();
+        let warnings = warnings.map(|warning| String::from_utf8_lossy(warning.as_bytes()).into()).collect();
+        self.decode::<serde::de::IgnoredAny>(answer).await.map(|_| warnings)
+    }
+}
+
+/// Keeps a name from a file or a review inside its place in a URL.
+pub(super) fn escape(part: &str) -> String {
+    form_urlencoded::byte_serialize(part.as_bytes()).collect()
+}

@@ -1,0 +1,148 @@
+//! The collections that are read, and how to list one.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
+use serde::de::DeserializeOwned;
+
+use super::{Api, ApiError, api::escape, items};
+use crate::model::Kind;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Holds {
+    Objects(Kind),
+    /// Metadata does not show a pod's phase, so each half of the pods has its own watch.
+    Pods {
+        finished: bool,
+    },
+    Namespaces,
+    Other,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Source {
+    /// As metrics and messages call it.
+    pub name: &'static str,
+    pub(super) plural: &'static str,
+    pub(super) api: &'static str,
+    pub(super) holds: Holds,
+}
+
+const fn objects(api: &'static str, plural: &'static str, kind: Kind) -> Source {
+    Source { name: plural, plural, api, holds: Holds::Objects(kind) }
+}
+
+static WATCHED: [Source; 14] = [
+    objects("/apis/policy/v1", "poddisruptionbudgets", Kind::Budget),
+    objects("/apis/apps/v1", "deployments", Kind::Deployment),
+    objects("/apis/apps/v1", "replicasets", Kind::ReplicaSet),
+    objects("/apis/apps/v1", "statefulsets", Kind::StatefulSet),
+    objects("/apis/apps/v1", "daemonsets", Kind::DaemonSet),
+    objects("/api/v1", "replicationcontrollers", Kind::ReplicationController),
+    objects("/apis/batch/v1", "jobs", Kind::Job),
+    objects("/apis/batch/v1", "cronjobs", Kind::CronJob),
+    objects("/apis/autoscaling/v2", "horizontalpodautoscalers", Kind::Hpa),
+    objects("/apis/argoproj.io/v1alpha1", "rollouts", Kind::Rollout),
+    objects("/apis/keda.sh/v1alpha1", "scaledobjects", Kind::ScaledObject),
+    Source { name: "pods", plural: "pods", api: "/api/v1", holds: Holds::Pods { finished: false } },
+    Source { name: "finished-pods", plural: "pods", api: "/api/v1", holds: Holds::Pods { finished: true } },
+    Source { name: "namespaces", plural: "namespaces", api: "/api/v1", holds: Holds::Namespaces },
+];
+
+pub(super) static WHOLE_PODS: Source = Source { name: "pods", plural: "pods", api: "/api/v1", holds: Holds::Other };
+pub(super) static NODES: Source = Source { name: "nodes", plural: "nodes", api: "/api/v1", holds: Holds::Other };
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Query<'a> {
+    pub namespace: Option<&'a str>,
+    pub labels: &'a str,
+    pub metadata_only: bool,
+    /// From the API server's watch cache, which is cheap and may be a moment behind.
+    pub cached: bool,
+    /// Objects a page; 500 if not given, as kubectl asks for.
+    pub page: Option<u32>,
+}
+
+impl Source {
+    pub fn watched() -> &'static [Self] {
+        &WATCHED
+    }
+
+    pub fn of_objects() -> impl Iterator<Item = (&'static Self, &'static Kind)> {
+        WATCHED
+            .iter()
+            .filter_map(|source| if let Holds::Objects(kind) = &source.holds { Some((source, kind)) } else { None })
+    }
+
+    /// The kind that a review's `resource` names.
+    pub fn kind_of(group: &str, plural: &str) -> Option<&'static Kind> {
+        Self::of_objects()
+            .find(|(source, kind)| source.plural == plural && kind.group_and_name().0 == group)
+            .map(|found| found.1)
+    }
+
+    pub(super) fn path(&self, namespace: Option<&str>) -> String {
+        match namespace {
+            Some(namespace) => format!("{}/namespaces/{}/{}", self.api, escape(namespace), self.plural),
+            None => format!("{}/{}", self.api, self.plural),
+        }
+    }
+
+    pub(super) fn url(&self, namespace: Option<&str>) -> String {
+        let fields = match self.holds {
+            Holds::Pods { finished: false } => "status.phase!=Succeeded,status.phase!=Failed",
+            Holds::Pods { finished: true } => "status.phase!=Running,status.phase!=Pending,status.phase!=Unknown",
+            _ => "",
+        };
+        format!("{}?fieldSelector={}", self.path(namespace), escape(fields))
+    }
+
+    pub(super) fn is_metadata_only(&self) -> bool {
+        matches!(self.holds, Holds::Pods { .. } | Holds::Namespaces)
+    }
+
+    /// Hands each object to `each` as it arrives, or the reason why it could not be decoded.
+    ///
+    /// Returns the version to watch from, or `None` where the resource's definition is not installed.
+    pub(super) async fn list<T: DeserializeOwned>(
+        &self,
+        api: &Api,
+        query: Query<'_>,
+        mut each: impl FnMut(Result<T, String>),
+    ) -> Result<Option<String>, ApiError> {
+        let accept = match query.metadata_only || self.is_metadata_only() {
+            true => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            false => "application/json",
+        };
+        let first = format!("{}&labelSelector={}", self.url(query.namespace), escape(query.labels));
+        let first = if query.cached {
+            first + "&resourceVersion=0"
+        } else {
+            format!("{first}&limit={}", query.page.unwrap_or(500))
+        };
+        let mut url = first.clone();
+        loop {
+            let answer = match api.open(&url, accept).await {
+                Ok(answer) => answer,
+                Err(error) if self.is_not_installed(api, &error).await => return Ok(None),
+                Err(error) => return Err(error),
+            };
+            let page = items::read(answer, &mut each).await?;
+            match page.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => url = format!("{first}&continue={}", escape(&token)),
+                None => return Ok(Some(page.resource_version.unwrap_or_default())),
+            }
+        }
+    }
+
+    /// Authorization comes first, so a missing definition may also show as a missing permission.
+    async fn is_not_installed(&self, api: &Api, error: &ApiError) -> bool {
+        let unlisted = |found: Option<APIResourceList>| {
+            found.is_none_or(|list| list.resources.iter().all(|r| r.name != self.plural))
+        };
+        matches!(self.holds, Holds::Objects(Kind::Rollout | Kind::ScaledObject))
+            && match error.code() {
+                Some(404) => true,
+                Some(403) => api.get(self.api).await.is_ok_and(unlisted),
+                _ => false,
+            }
+    }
+}
