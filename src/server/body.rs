@@ -1,0 +1,55 @@
+//! Reads a request's body within limits of size, time and total memory.
+
+use axum::body::{Body, HttpBody};
+use http::StatusCode;
+use http_body_util::BodyExt;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout_at},
+};
+
+/// A review holds two objects of up to 3 MiB each.
+const LARGEST: usize = 8 << 20;
+/// What each HTTP/1.1 connection may hold outside the pool, so that stalled uploads cannot starve ordinary reviews.
+const FREE: usize = 64 << 10;
+static POOL: Semaphore = Semaphore::const_new(32 << 20);
+
+pub type Refusal = (StatusCode, &'static str);
+
+pub struct Received {
+    pub bytes: Vec<u8>,
+    _charge: Option<SemaphorePermit<'static>>,
+}
+
+pub async fn read(mut body: Body, is_http1: bool, deadline: Instant) -> Result<Received, Refusal> {
+    let refusal = match timeout_at(deadline, collect(&mut body, if is_http1 { FREE } else { 0 })).await {
+        Ok(Ok(received)) => return Ok(received),
+        Ok(Err(refusal)) => refusal,
+        Err(_) => return Err((StatusCode::REQUEST_TIMEOUT, "the body did not arrive within the request's timeout\n")),
+    };
+    // A client that is cut off while it writes sees a broken pipe, and never the reason.
+    let _ = timeout_at(deadline, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    Err(refusal)
+}
+
+async fn collect(body: &mut Body, free: usize) -> Result<Received, Refusal> {
+    const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 8 MiB\n");
+    const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "reviews in progress already hold the limit of 32 MiB\n");
+    let announced = usize::try_from(body.size_hint().lower()).ok().filter(|&size| size <= LARGEST).ok_or(TOO_LARGE)?;
+    let (mut bytes, mut charge) = (Vec::with_capacity(announced.min(FREE)), None::<SemaphorePermit>);
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short\n"))?;
+        let data = frame.into_data().unwrap_or_default();
+        let size = Some(bytes.len() + data.len()).filter(|&size| size <= LARGEST).ok_or(TOO_LARGE)?;
+        let owed = size.saturating_sub(free + charge.as_ref().map_or(0, SemaphorePermit::num_permits));
+        if owed > 0 {
+            let more = POOL.try_acquire_many(owed as u32).map_err(|_| BUSY)?;
+            match &mut charge {
+                Some(charge) => charge.merge(more),
+                None => charge = Some(more),
+            }
+        }
+        bytes.extend_from_slice(&data);
+    }
+    Ok(Received { bytes, _charge: charge })
+}

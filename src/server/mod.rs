@@ -1,0 +1,118 @@
+//! The webhook's process: its two listeners, its background work and its shutdown.
+
+mod admin;
+mod body;
+mod connections;
+mod listener;
+mod metrics;
+mod monitor;
+mod webhook;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use tokio::{
+    net::TcpListener,
+    runtime::{Builder, Runtime},
+    signal::unix::{SignalKind, signal},
+};
+
+pub use listener::{Listener, Shutdown};
+pub use webhook::{Webhook, json_response};
+
+use crate::{
+    admission::Reviewer,
+    cluster::{self, Access, Index, LiveReader, Scales},
+    lint::Settings,
+    tls::{self, Credentials, Files, Publisher, Trust},
+};
+use metrics::Metrics;
+use monitor::Monitor;
+
+/// A review takes microseconds, so more threads would only hold more memory.
+const MOST_REVIEW_THREADS: usize = 4;
+
+pub struct Options {
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub access: Access,
+    pub settings: Settings,
+    pub files: Option<Files>,
+    pub client_ca: Option<PathBuf>,
+    /// The webhook configuration to publish a private path in.
+    pub publish: Option<(String, Trust)>,
+    pub shutdown_delay: Duration,
+}
+
+/// The runtime on which reviews are answered.
+pub fn review_runtime() -> std::io::Result<Runtime> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_REVIEW_THREADS);
+    Builder::new_multi_thread().worker_threads(threads).thread_name("review").enable_all().build()
+}
+
+pub fn run(options: Options) -> anyhow::Result<()> {
+    // Lists, scrapes and judging the whole index have a thread of their own, so no review queues behind them.
+    let background = Builder::new_multi_thread().worker_threads(1).thread_name("background").enable_all().build()?;
+    let reviews = review_runtime()?;
+    let (credentials, shutdown) = (Arc::new(Credentials::default()), Shutdown::default());
+    let (settings, index, scales) =
+        (Arc::new(options.settings), Arc::new(Index::default()), Arc::new(Scales::default()));
+
+    if let Some(files) = options.files {
+        files.load(&credentials)?;
+        let credentials = credentials.clone();
+        background.spawn(async move { files.keep_loaded(&credentials).await });
+    }
+    let tls = tls::server_config(credentials.clone(), options.client_ca.as_deref())?;
+    let api = background.block_on(options.access.prompt())?;
+    let live = LiveReader::new(reviews.block_on(options.access.prompt())?, index.clone(), scales.clone());
+    let reviewer = Arc::new(Reviewer::new(settings.clone(), index.clone(), live));
+    let monitor = Arc::new(Monitor::new(settings, index.clone()));
+    let metrics = Arc::new(Metrics::new(index.clone(), monitor.clone(), reviewer.clone(), credentials.clone()));
+    let (webhook_socket, admin_socket) =
+        (reviews.block_on(bind(options.listen))?, background.block_on(bind(options.admin_listen))?);
+    tracing::info!(listen = %webhook_socket.local_addr()?, admin = %admin_socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving");
+
+    match options.publish {
+        Some((name, trust)) => {
+            let publishing = Publisher::new(api.clone(), name, trust, credentials.clone()).run();
+            // A replica that is being uninstalled must not put anything back.
+            background.spawn(shutdown.announced.clone().run_until_cancelled_owned(publishing));
+        }
+        None => credentials.set_path(Credentials::PUBLIC_PATH.into()),
+    }
+    let admin = admin::router(index.clone(), credentials.clone(), metrics.clone(), shutdown.clone());
+    background.spawn(Listener::plain(admin_socket).serve(admin, Shutdown::default()));
+    let mut watching = background.spawn(async move {
+        futures::join!(
+            cluster::run_feeds(&api, &index),
+            monitor.keep_judging(),
+            monitor.keep_reading_scales(&api, &scales)
+        );
+    });
+    let router = Webhook { reviewer, credentials, metrics }.router();
+    let serving = reviews.spawn(Listener::tls(webhook_socket, tls).serve(router, shutdown.clone()));
+
+    reviews.block_on(async {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let delay = tokio::select! {
+            _ = terminate.recv() => options.shutdown_delay,
+            _ = interrupt.recv() => Duration::ZERO,
+            // An index that has stopped must not go on passing for a current one.
+            ended = &mut watching => return ended.context("the watches have stopped"),
+        };
+        tracing::info!(delay_seconds = delay.as_secs(), "shutting down");
+        shutdown.announced.cancel();
+        tokio::time::sleep(delay).await;
+        shutdown.closing.cancel();
+        Ok(serving.await?)
+    })
+}
+
+async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    // Where IPv6 is switched off, "every address" still means the IPv4 ones.
+    let fallback =
+        (address.ip() == std::net::Ipv6Addr::UNSPECIFIED).then(|| SocketAddr::from(([0; 4], address.port())));
+    let addresses: Vec<_> = [address].into_iter().chain(fallback).collect();
+    TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on {address}"))
+}

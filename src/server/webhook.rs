@@ -1,0 +1,90 @@
+//! The HTTP side of a review.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use http::{HeaderValue, Method, StatusCode, Version, header};
+use tokio::time::Instant;
+
+use super::{body, metrics::Metrics};
+use crate::{
+    admission::{Outcome, Review, Reviewer, Verdict},
+    tls::Credentials,
+};
+
+pub struct Webhook {
+    pub(super) reviewer: Arc<Reviewer>,
+    pub(super) credentials: Arc<Credentials>,
+    pub(super) metrics: Arc<Metrics>,
+}
+
+impl Webhook {
+    pub(super) fn router(self) -> Router {
+        // The path is private and may change, so it is no route.
+        Router::new().fallback(handle).with_state(Arc::new(self))
+    }
+
+    async fn answer(&self, request: Request) -> Result<Response, (StatusCode, String)> {
+        if !self.credentials.admits(request.uri().path()) {
+            return Err((StatusCode::NOT_FOUND, "there is nothing at this path\n".into()));
+        }
+        if request.method() != Method::POST {
+            return Err((StatusCode::METHOD_NOT_ALLOWED, "a review is sent with POST\n".into()));
+        }
+        let started = Instant::now();
+        let deadline = started + time_to_answer(request.uri().query());
+        let is_http1 = request.version() < Version::HTTP_2;
+        let body =
+            body::read(request.into_body(), is_http1, deadline).await.map_err(|(code, why)| (code, why.into()))?;
+        let mut review = Review::decode(&body.bytes).map_err(|cause| (StatusCode::BAD_REQUEST, cause + "\n"))?;
+        let verdict = self.reviewer.review(&mut review, deadline).await;
+        self.metrics.count_review(&review, &verdict, started.elapsed());
+        log(&review, &verdict);
+        Ok(json_response(verdict.encode(&review.uid)))
+    }
+}
+
+async fn handle(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
+    webhook.answer(request).await.unwrap_or_else(|refusal| {
+        webhook.metrics.count_refusal(refusal.0);
+        refusal.into_response()
+    })
+}
+
+pub fn json_response(body: Vec<u8>) -> Response {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+/// The API server sends its `timeout` in whole seconds, rounded up, so a margin is kept.
+fn time_to_answer(query: Option<&str>) -> Duration {
+    let given = query
+        .into_iter()
+        .flat_map(|query| query.split('&'))
+        .find_map(|pair| pair.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
+    Duration::from_secs(given.unwrap_or(3).clamp(1, 10)) * 3 / 4
+}
+
+fn log(review: &Review, verdict: &Verdict) {
+    if verdict.outcome() == Outcome::Allowed {
+        return;
+    }
+    tracing::warn!(
+        verdict = verdict.outcome().name(),
+        uid = &*review.uid,
+        user = &*review.user_info.username,
+        operation = review.operation.as_str(),
+        dry_run = review.is_dry_run(),
+        kind = review.kind.kind.as_str(),
+        namespace = review.namespace.as_str(),
+        name = review.name.as_str(),
+        rules = verdict.rules.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(","),
+        "{}",
+        verdict.denial.iter().chain(&verdict.warnings).map(String::as_str).collect::<Vec<_>>().join(" "),
+    );
+}

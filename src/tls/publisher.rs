@@ -1,0 +1,210 @@
+//! Keeps the CA bundle and the private path in the webhook configuration, and the CA in its Secret.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use futures::FutureExt;
+use k8s_openapi::{
+    ByteString,
+    api::{admissionregistration::v1::ValidatingWebhookConfiguration as Configuration, core::v1::Secret},
+};
+use rustls::crypto::aws_lc_rs::default_provider;
+use serde_json::json;
+use tokio::{sync::Notify, time::sleep};
+
+use super::{
+    Credentials,
+    authority::Authority,
+    files::read_certificates,
+    plan::{self, Ca, Facts, Leaf, Lifetimes, Step},
+};
+use crate::cluster::{self, Api, ApiError};
+
+const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+const AS_DRAINGUARD: &str = "fieldManager=drainguard";
+const PATH_PREFIX: &str = "/validate/";
+const LONGEST_WAIT_SECONDS: i64 = 60;
+
+/// Where the CA bundle comes from.
+pub enum Trust {
+    /// The replicas keep their own CA in this Secret, in their own namespace.
+    Managed {
+        secret: String,
+        lifetimes: Lifetimes,
+    },
+    File(PathBuf),
+    /// Something else writes the bundle, as cert-manager does.
+    Injected,
+}
+
+pub struct Publisher {
+    api: Api,
+    name: String,
+    trust: Trust,
+    credentials: Arc<Credentials>,
+    seen: Vec<(Ca, i64)>,
+    leaf: Option<Leaf>,
+}
+
+impl Publisher {
+    pub fn new(api: Api, name: String, trust: Trust, credentials: Arc<Credentials>) -> Self {
+        Self { api, name, trust, credentials, seen: Vec::new(), leaf: None }
+    }
+
+    pub async fn run(mut self) {
+        let (api, changed) = (self.api.clone(), Notify::new());
+        let mut watched = vec![(CONFIGURATIONS.to_owned(), self.name.clone())];
+        if let Trust::Managed { secret, .. } = &self.trust {
+            watched.push((self.secrets(), secret.clone()));
+        }
+        let watches =
+            futures::future::join_all(watched.iter().map(|(path, name)| notify_of_changes(&api, path, name, &changed)));
+        let reconcile = async {
+            let mut reported = None;
+            loop {
+                let outcome = self.step(jiff::Timestamp::now().as_second()).await;
+                let error =
+                    outcome.as_ref().err().filter(|error| error.downcast_ref().and_then(ApiError::code) != Some(409));
+                let error = error.map(|error| format!("{error:#}"));
+                if error.is_some() && error != reported {
+                    tracing::error!(error, "cannot publish the webhook's CA and path yet");
+                }
+                reported = error;
+                let seconds = outcome.unwrap_or(1).clamp(0, LONGEST_WAIT_SECONDS).unsigned_abs();
+                // The pause keeps a fight with another writer slow.
+                sleep(Duration::from_millis(100)).await;
+                let _ = tokio::time::timeout(Duration::from_secs(seconds), changed.notified()).await;
+            }
+        };
+        futures::join!(watches, reconcile.map(|_: ()| ()));
+    }
+
+    fn secrets(&self) -> String {
+        format!("/api/v1/namespaces/{}/secrets", self.api.default_namespace())
+    }
+
+    /// Does the next thing that is due, and returns the seconds until the one after.
+    async fn step(&mut self, now: i64) -> anyhow::Result<i64> {
+        let config: Option<Configuration> = self.api.get(&format!("{CONFIGURATIONS}/{}", self.name)).await?;
+        let config = config.with_context(|| format!("there is no ValidatingWebhookConfiguration {}", self.name))?;
+        let clients: Vec<_> = config.webhooks.iter().flatten().map(|webhook| &webhook.client_config).collect();
+        let services: Option<Vec<_>> = clients.iter().map(|client| client.service.as_ref()).collect();
+        let services = services
+            .filter(|all| !all.is_empty())
+            .with_context(|| format!("each webhook of {} must name a Service", self.name))?;
+
+        // What is published wins, so that all replicas expect the same path.
+        let is_private = |path: &&String| path.strip_prefix(PATH_PREFIX).is_some_and(|token| token.len() >= 32);
+        let known = services.iter().filter_map(|service| service.path.as_ref()).find(is_private).cloned();
+        let known = known.or_else(|| self.credentials.path.load().as_deref().cloned());
+        let path = known.map_or_else(new_path, Ok)?;
+        if services.iter().any(|service| service.path.as_ref() != Some(&path)) {
+            return self.publish(&config, json!({"service": {"path": path}})).await;
+        }
+        self.credentials.set_path(path);
+
+        let bundles: Vec<&[u8]> =
+            clients.iter().map(|client| client.ca_bundle.as_ref().map_or(&[][..], |pem| &pem.0)).collect();
+        let mut known = Authority::read_bundle(&bundles.concat());
+        // A CA counts as published only where every webhook has it.
+        let everywhere = |ca: &&Authority| {
+            bundles.iter().all(|pem| Authority::read_bundle(pem).iter().any(|own| own.facts == ca.facts))
+        };
+        let published = plan::bundle(i64::MIN, &[], known.iter().filter(everywhere).map(|ca| ca.facts));
+        let since = |ca: Ca| self.seen.iter().find(|seen| seen.0 == ca).map_or(now, |seen| seen.1);
+        self.seen = published.iter().map(|&ca| (ca, since(ca))).collect();
+
+        let (secret, lifetimes) = match &self.trust {
+            Trust::Injected => return Ok(LONGEST_WAIT_SECONDS),
+            Trust::File(path) => {
+                known.extend(read_certificates(path)?.into_iter().filter_map(Authority::of_certificate));
+                let wanted = plan::bundle(now, &[], known.iter().map(|ca| ca.facts));
+                return if wanted == published { Ok(5) } else { self.publish_bundle(&config, &known, &wanted).await };
+            }
+            Trust::Managed { secret, lifetimes } => (secret, *lifetimes),
+        };
+        let url = format!("{}/{secret}", self.secrets());
+        let Some(secret) = self.api.get::<Secret>(&url).await? else {
+            return self.recreate_secret(&url, &config).await;
+        };
+        let field = |key: &str| secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[][..], |value| &value.0);
+        let mut own = Authority::read_pairs(field("ca.crt"), field("ca.key"));
+        let stored: Vec<_> = own.iter().map(|ca| ca.facts).collect();
+        match plan::next_step(&Facts { now, lifetimes, stored: &stored, published: &self.seen, leaf: self.leaf }) {
+            Step::Store { keep, add } => {
+                own.retain(|ca| keep.contains(&ca.facts));
+                own.extend(add.then(|| Authority::generate(now, now + lifetimes.ca)).transpose()?);
+                let pem = |part: fn(&Authority) -> String| ByteString(own.iter().map(part).collect::<String>().into());
+                let data = json!({"ca.crt": pem(Authority::certificate_pem), "ca.key": pem(Authority::key_pem)});
+                let patch = json!({"metadata": {"resourceVersion": secret.metadata.resource_version}, "data": data});
+                self.api.patch(&format!("{url}?{AS_DRAINGUARD}"), "application/merge-patch+json", &patch).await?;
+                tracing::info!(added = add, "stored the CAs");
+            }
+            Step::Publish(wanted) => return self.publish_bundle(&config, &[known, own].concat(), &wanted).await,
+            Step::Mint(leaf) => {
+                let issuer =
+                    own.iter().find(|ca| ca.facts == leaf.issuer).context("the chosen CA is not in the Secret")?;
+                let name = format!("{}.{}.svc", services[0].name, services[0].namespace);
+                self.credentials.set_certificate(issuer.mint(&name, now, leaf.expires)?);
+                self.leaf = Some(leaf);
+                tracing::info!(expires = leaf.expires, ca_expires = leaf.issuer.expires, "minted a certificate");
+            }
+            Step::Wait(until) => return Ok(until - now),
+        }
+        Ok(0)
+    }
+
+    async fn publish_bundle(&self, config: &Configuration, known: &[Authority], wanted: &[Ca]) -> anyhow::Result<i64> {
+        let certificates = wanted.iter().filter_map(|&ca| known.iter().find(|found| found.facts == ca));
+        let pem: String = certificates.map(Authority::certificate_pem).collect();
+        self.publish(config, json!({"caBundle": ByteString(pem.into())})).await
+    }
+
+    async fn publish(&self, config: &Configuration, client: serde_json::Value) -> anyhow::Result<i64> {
+        let webhooks: Vec<_> = config
+            .webhooks
+            .iter()
+            .flatten()
+            .map(|webhook| json!({"name": webhook.name, "clientConfig": client}))
+            .collect();
+        let patch = json!({"metadata": {"resourceVersion": config.metadata.resource_version}, "webhooks": webhooks});
+        let url = format!("{CONFIGURATIONS}/{}?{AS_DRAINGUARD}", self.name);
+        self.api.patch(&url, "application/strategic-merge-patch+json", &patch).await?;
+        tracing::info!("updated the webhook configuration");
+        Ok(0)
+    }
+
+    /// RBAC can limit a create to one name only when it comes as a server-side apply.
+    ///
+    /// The Secret takes the release's marks, so that Helm still owns it, and goes when the webhook does.
+    async fn recreate_secret(&self, url: &str, config: &Configuration) -> anyhow::Result<i64> {
+        let meta = &config.metadata;
+        let annotations = meta.annotations.iter().flatten().filter(|(key, _)| key.starts_with("meta.helm.sh/"));
+        let owner = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "name": self.name, "uid": meta.uid});
+        let metadata = json!({
+            "name": url.rsplit('/').next(),
+            "labels": meta.labels.iter().flatten().filter(|(key, _)| key.ends_with("/managed-by")).collect::<std::collections::BTreeMap<_, _>>(),
+            "annotations": annotations.collect::<std::collections::BTreeMap<_, _>>(),
+            "ownerReferences": [owner],
+        });
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+        self.api.patch(&format!("{url}?{AS_DRAINGUARD}"), "application/apply-patch+yaml", &secret).await?;
+        tracing::warn!("the CA's Secret was missing, and has been created again");
+        Ok(0)
+    }
+}
+
+fn new_path() -> anyhow::Result<String> {
+    let mut token = [0; 16];
+    default_provider().secure_random.fill(&mut token).map_err(|_| anyhow!("the system has no source of randomness"))?;
+    Ok(format!("{PATH_PREFIX}{:032x}", u128::from_ne_bytes(token)))
+}
+
+/// Only a hint to look again, so a failed watch costs nothing but time.
+async fn notify_of_changes(api: &Api, collection: &str, name: &str, changed: &Notify) {
+    let url = format!("{collection}?fieldSelector=metadata.name%3D{name}");
+    loop {
+        let _ = cluster::watch(api, &url, "application/json", Duration::from_secs(50), |_| changed.notify_one()).await;
+        sleep(Duration::from_secs(1)).await;
+    }
+}
