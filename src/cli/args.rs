@@ -1,0 +1,235 @@
+//! The command line.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use kube::config::KubeConfigOptions;
+
+use crate::{
+    cluster::Access,
+    lint::{Rule, Severity},
+    report::Format,
+};
+
+/// Finds PodDisruptionBudgets that would hang a node drain.
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 clean, 1 errors found or a node blocked, 2 could not do the job.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The config file: mode, rule severities and exemptions
+    #[arg(long, global = true, value_name = "FILE", env = "DRAINGUARD_CONFIG")]
+    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the validating admission webhook
+    Serve(Serve),
+    /// Check manifests in files, folders or standard input
+    Check(Check),
+    /// Check the budgets that a cluster holds, read-only
+    Audit(Audit),
+    /// Forecast `kubectl drain`, read-only
+    CanDrain(CanDrain),
+    /// Describe a rule, or list them all
+    Explain {
+        rule: Option<Rule>,
+        /// Print the whole rule reference
+        #[arg(long, conflicts_with = "rule")]
+        markdown: bool,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// What `helm test` runs: a dry run of a bad budget, which the webhook must answer
+    #[command(hide = true)]
+    SelfTest {
+        #[arg(long)]
+        namespace: String,
+        /// Take a warning for a pass too
+        #[arg(long)]
+        warns: bool,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster access, as in kubectl")]
+pub struct Connection {
+    /// The kubeconfig, instead of $KUBECONFIG or ~/.kube/config
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig's user to use
+    #[arg(long, global = true, value_name = "NAME")]
+    user: Option<String>,
+    /// The API server's address, instead of the context's
+    #[arg(long, short, global = true, value_name = "URL")]
+    server: Option<http::Uri>,
+    /// A bearer token, instead of the context's user
+    #[arg(long, global = true)]
+    token: Option<String>,
+    /// The user to impersonate
+    #[arg(long = "as", global = true, value_name = "USER")]
+    as_user: Option<String>,
+    /// A group to impersonate; may be repeated
+    #[arg(long, global = true, value_name = "GROUP", requires = "as_user")]
+    as_group: Vec<String>,
+    /// How long the API server may stay silent, such as 30s
+    #[arg(long, global = true, value_name = "TIME", value_parser = duration)]
+    request_timeout: Option<Duration>,
+}
+
+impl Connection {
+    pub fn access(self, cluster: Option<String>) -> Access {
+        let Self { kubeconfig, context, user, server, token, as_user, as_group: as_groups, request_timeout } = self;
+        Access {
+            kubeconfig,
+            options: KubeConfigOptions { context, cluster, user },
+            server,
+            token,
+            as_user,
+            as_groups,
+            request_timeout,
+        }
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let with_unit = || text.parse::<jiff::SignedDuration>().ok()?.try_into().ok();
+    let parsed = text.parse::<u32>().ok().map(|seconds| Duration::from_secs(seconds.into())).or_else(with_unit);
+    parsed.ok_or_else(|| "expected a time such as 30s, 5m or 24h".into())
+}
+
+fn lifetime(text: &str) -> Result<i64, String> {
+    let seconds = duration(text)?.as_secs();
+    (6..=100 * 365 * 86400)
+        .contains(&seconds)
+        .then_some(seconds.cast_signed())
+        .ok_or_else(|| "expected between 6s and 100 years".into())
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("certificate").required(true).args(["tls_cert", "tls_secret"])))]
+pub struct Serve {
+    /// Where to take reviews, over HTTPS
+    #[arg(long, value_name = "ADDR", default_value = "[::]:8443")]
+    pub listen: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics, over HTTP
+    #[arg(long, value_name = "ADDR", default_value = "[::]:8080")]
+    pub admin_listen: SocketAddr,
+    /// The certificate chain, in PEM; reloaded when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Publish this CA as the webhook's caBundle
+    #[arg(long, value_name = "FILE", requires_all = ["tls_cert", "webhook_config"])]
+    pub tls_ca: Option<PathBuf>,
+    /// Keep a CA in this Secret, and mint certificates under it
+    #[arg(long, value_name = "NAME", requires = "webhook_config")]
+    pub tls_secret: Option<String>,
+    /// How long a CA made for --tls-secret lasts
+    #[arg(long, value_name = "TIME", default_value = "8760h", value_parser = lifetime)]
+    pub ca_lifetime: i64,
+    /// How long a certificate minted for --tls-secret lasts
+    #[arg(long, value_name = "TIME", default_value = "720h", value_parser = lifetime)]
+    pub leaf_lifetime: i64,
+    /// Publish a private path in this ValidatingWebhookConfiguration, and take reviews only there
+    #[arg(long, value_name = "NAME")]
+    pub webhook_config: Option<String>,
+    /// Admit only clients with a certificate from this CA
+    #[arg(long, value_name = "FILE")]
+    pub client_ca: Option<PathBuf>,
+    /// How long to keep answering after SIGTERM
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    pub shutdown_delay: Duration,
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// The form of the report
+    #[arg(long, short = 'o', alias = "output", default_value = "text")]
+    pub format: Format,
+    /// The mildest severity that makes the exit status 1
+    #[arg(long, value_name = "SEVERITY", default_value = "error")]
+    pub fail_on: FailOn,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailOn {
+    Error,
+    Warning,
+    Note,
+}
+
+impl From<FailOn> for Severity {
+    fn from(level: FailOn) -> Self {
+        [Self::Error, Self::Warning, Self::Note][level as usize]
+    }
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Files and folders; `-`, or nothing, reads standard input
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// The namespace of objects that name none [default: default, or with --cluster the context's]
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    /// Lay the files over the live namespaces, read-only
+    #[arg(long)]
+    pub cluster: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Audit {
+    /// The namespace to audit [default: the context's]
+    #[arg(long, short)]
+    pub namespace: Option<String>,
+    /// Audit every namespace
+    #[arg(long, short = 'A')]
+    pub all_namespaces: bool,
+    /// The kubeconfig's cluster to use
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct CanDrain {
+    /// The nodes to drain together; without any, every node is forecast alone
+    #[arg(value_name = "NODE")]
+    pub nodes: Vec<String>,
+    /// Drain the nodes with these labels together
+    #[arg(long, short = 'l', conflicts_with = "nodes")]
+    pub selector: Option<String>,
+    /// Forecast the given nodes one at a time, as a rolling upgrade drains them
+    #[arg(long)]
+    pub each: bool,
+    /// Assume `kubectl drain --force`, which deletes pods that have no controller
+    #[arg(long)]
+    pub force: bool,
+    /// The kubeconfig's cluster to use
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// The form of the forecast
+    #[arg(long, short = 'o', alias = "output", default_value = "text")]
+    pub format: ForecastFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ForecastFormat {
+    Text,
+    Json,
+}

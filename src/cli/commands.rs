@@ -1,0 +1,137 @@
+//! Wires the commands that run once: `check`, `audit` and `can-drain`.
+
+use std::{collections::BTreeSet, io::IsTerminal};
+
+use anyhow::{Context, bail, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
+
+use super::{
+    Status,
+    args::{Audit, CanDrain, Check, ForecastFormat, Output},
+    print,
+};
+use crate::{
+    cluster::{Access, Api, Survey},
+    drain::{Forecaster, Verdict},
+    inspect::{self, Live},
+    lint::{Linter, Settings},
+    manifest::Manifests,
+    model::{Kind, NodeStatus},
+    report::{Format, Report, forecast::Forecast, plain},
+};
+
+const NO_BUDGETS: &str = "cannot list PodDisruptionBudgets, so nothing was checked";
+
+/// Runs `read` against the cluster, with a count on standard error if that is a terminal.
+fn survey<T>(access: &Access, read: impl AsyncFnOnce(&Api, &Survey) -> anyhow::Result<T>) -> anyhow::Result<(T, Live)> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let api = access.patient().await?;
+        let style = ProgressStyle::with_template("{spinner} reading the cluster: {human_pos} objects")?;
+        let progress = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+        progress.tick();
+        let count = || progress.inc(1);
+        let survey = Survey::new(&api, &count);
+        Ok((read(&api, &survey).await?, survey.finish()))
+    })
+}
+
+pub fn check(mut args: Check, settings: &Settings, access: &Access) -> anyhow::Result<Status> {
+    if args.paths.is_empty() {
+        ensure!(!std::io::stdin().is_terminal(), "name files or folders to check, or pipe manifests in");
+        args.paths.push("-".into());
+    }
+    let manifests = Manifests::read(&args.paths);
+    let read_live = async |api: &Api, survey: &Survey| {
+        let default = args.namespace.as_deref().unwrap_or(api.default_namespace());
+        let named = manifests.definitions.iter().map(|definition| definition.namespace.as_deref().unwrap_or(default));
+        for namespace in named.collect::<BTreeSet<_>>() {
+            survey.read(Some(namespace), |_| true).await.context(NO_BUDGETS)?;
+        }
+        survey.read_scales(true).await;
+        Ok(default.to_owned())
+    };
+    let (namespace, live) = match args.cluster {
+        true => survey(access, read_live)?,
+        false => (args.namespace.clone().unwrap_or("default".into()), Live::default()),
+    };
+    finish(inspect::check(&Linter::at(settings, Timestamp::now()), manifests, &namespace, live), &args.output)
+}
+
+pub fn audit(args: &Audit, settings: &Settings, access: &Access) -> anyhow::Result<Status> {
+    let ((), (namespaces, gaps)) = survey(access, async |api, survey| {
+        let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(api.default_namespace()));
+        survey.read(namespace, |_| true).await.context(NO_BUDGETS)?;
+        if let Some(namespace) = namespace
+            && survey.lacks_namespace(namespace).await
+        {
+            bail!("the cluster has no namespace {namespace:?}");
+        }
+        survey.read_scales(false).await;
+        Ok(())
+    })?;
+    let now = Timestamp::now();
+    finish(inspect::audit(&Linter::at(settings, now), &namespaces, gaps, now.as_second()), &args.output)
+}
+
+fn finish(report: Report, output: &Output) -> anyhow::Result<Status> {
+    let report = Report { fail_on: output.fail_on.into(), ..report };
+    print(|out| report.write(output.format, out))?;
+    // A report for a tool usually goes to a file, and whoever reads the log must still learn why the job failed.
+    for problem in report.problems.iter().filter(|_| !matches!(output.format, Format::Text | Format::Github)) {
+        eprintln!("error: {}", plain(&report.in_words(problem)));
+    }
+    Ok(status(!report.problems.is_empty(), report.worst() >= Some(report.fail_on)))
+}
+
+fn status(failed: bool, found: bool) -> Status {
+    match (failed, found) {
+        (true, _) => Status::Failed,
+        (_, true) => Status::Found,
+        _ => Status::Clean,
+    }
+}
+
+pub fn can_drain(args: &CanDrain, access: &Access) -> anyhow::Result<Status> {
+    let ((nodes, chosen), (namespaces, gaps)) = survey(access, async |_, survey| {
+        let nodes = survey.nodes("").await.context("cannot list nodes")?;
+        let chosen = choose_nodes(args, survey, &nodes).await?;
+        // A drain meets today's replica counts, not an autoscaler's floor.
+        survey.read(None, |kind| !matches!(kind, Kind::Hpa | Kind::ScaledObject)).await.context(NO_BUDGETS)?;
+        Ok((nodes, chosen))
+    })?;
+    if let Some(gap) = gaps.iter().find(|gap| gap.what == "pods") {
+        bail!("{gap}");
+    }
+    let forecaster = Forecaster::new(&namespaces, &nodes, args.force, Timestamp::now().as_second());
+    let chosen: Vec<_> = nodes.iter().filter(|node| chosen.contains(node.name.as_str())).collect();
+    let together = !args.each && (args.selector.is_some() || !args.nodes.is_empty());
+    let mut nodes: Vec<_> =
+        chosen.chunks(if together { chosen.len() } else { 1 }).flat_map(|group| forecaster.forecast(group)).collect();
+    nodes.sort_by_key(|node| (node.verdict, node.name));
+    let forecast = Forecast { together, nodes, problems: gaps.iter().map(ToString::to_string).collect() };
+    print(|out| match args.format {
+        ForecastFormat::Text => forecast.write_text(out),
+        ForecastFormat::Json => forecast.write_json(out),
+    })?;
+    Ok(status(!gaps.is_empty(), forecast.nodes.iter().any(|node| node.verdict == Verdict::Blocked)))
+}
+
+async fn choose_nodes(args: &CanDrain, survey: &Survey<'_>, all: &[NodeStatus]) -> anyhow::Result<BTreeSet<String>> {
+    let names = |nodes: &[NodeStatus]| nodes.iter().map(|node| node.name.to_string()).collect::<BTreeSet<_>>();
+    let chosen = match &args.selector {
+        Some(selector) => names(&survey.nodes(selector).await.context("cannot select nodes")?),
+        None if args.nodes.is_empty() => names(all),
+        // `kubectl get nodes -o name` prints this prefix.
+        None => args.nodes.iter().map(|name| name.strip_prefix("node/").unwrap_or(name).to_owned()).collect(),
+    };
+    if let Some(unknown) = chosen.difference(&names(all)).next() {
+        bail!("the cluster has no node {unknown:?}");
+    }
+    ensure!(
+        !chosen.is_empty(),
+        "the cluster has no node{}",
+        args.selector.as_ref().map(|labels| format!(" with {labels}")).unwrap_or_default()
+    );
+    Ok(chosen)
+}

@@ -1,0 +1,77 @@
+//! Arguments and wiring.
+
+mod args;
+mod commands;
+mod self_test;
+mod serve;
+
+use std::{
+    io::{self, BufWriter, Write},
+    process::ExitCode,
+};
+
+use clap::{CommandFactory, Parser};
+
+use crate::{
+    manifest,
+    report::{plain, reference},
+};
+use args::{Cli, Command};
+
+#[derive(Clone, Copy)]
+enum Status {
+    Clean = 0,
+    Found = 1,
+    Failed = 2,
+}
+
+pub fn main() -> ExitCode {
+    let status = run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {}", plain(&format!("{error:#}")));
+        Status::Failed
+    });
+    ExitCode::from(status as u8)
+}
+
+fn run(Cli { command, config, connection }: Cli) -> anyhow::Result<Status> {
+    let settings = || {
+        config
+            .as_deref()
+            .map(manifest::read_settings)
+            .transpose()
+            .map(Option::unwrap_or_default)
+            .map_err(anyhow::Error::msg)
+    };
+    let text = match command {
+        Command::Serve(args) => return serve::run(args, settings()?, connection.access(None)).map(|()| Status::Clean),
+        Command::Check(args) => return commands::check(args, &settings()?, &connection.access(None)),
+        Command::Audit(args) => return commands::audit(&args, &settings()?, &connection.access(args.cluster.clone())),
+        Command::CanDrain(args) => return commands::can_drain(&args, &connection.access(args.cluster.clone())),
+        Command::Explain { markdown: true, .. } => reference::markdown().into_bytes(),
+        Command::Explain { rule, .. } => rule.map_or_else(reference::overview, reference::explanation).into_bytes(),
+        Command::SelfTest { namespace, warns } => {
+            self_test::run(&connection.access(None), &namespace, warns)?.into_bytes()
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "drainguard", &mut script);
+            script
+        }
+    };
+    print(|out| out.write_all(&text)).map(|()| Status::Clean)
+}
+
+type Stdout = BufWriter<anstream::AutoStream<Box<dyn Write>>>;
+
+/// Colours pass only to a terminal. A reader that has seen enough, as `head` has, is no failure.
+fn print(write: impl FnOnce(&mut Stdout) -> io::Result<()>) -> anyhow::Result<()> {
+    let colour = anstream::AutoStream::choice(&io::stdout());
+    let buffered: Box<dyn Write> = Box::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()));
+    let mut out = BufWriter::new(anstream::AutoStream::new(buffered, colour));
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write the output"))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,230 @@
+//! From the documents of one file to the objects that they define.
+
+use super::{
+    Place, Span,
+    tree::{self, Flaw, Value},
+    validate,
+};
+use crate::{
+    model::{Budget, Hook, Id, Kind, Object, Pod, Size, Template, Text, Workload},
+    objects::{Metadata, RawObject},
+};
+
+pub struct Definition {
+    pub id: Id,
+    /// `None` where the object names none.
+    pub namespace: Option<Text>,
+    pub content: Content,
+    pub file: usize,
+    pub fields: Fields,
+}
+
+pub enum Content {
+    Object(Object),
+    Pod(Pod),
+    /// A budget that would be refused, with its metadata alone.
+    Invalid(Box<(Budget, Flaw)>),
+}
+
+/// Where the fields that findings point at stand.
+#[derive(Clone, Default)]
+pub struct Fields {
+    pub name: Span,
+    /// Set only for `policy/v1beta1`.
+    pub removed_version: Option<Span>,
+    /// A budget's threshold, a workload's replicas or an autoscaler's minimum.
+    pub count: Option<Span>,
+    /// A budget's selector, or the labels of a workload's pods.
+    pub labels: Option<Span>,
+    pub spec: Option<Span>,
+}
+
+impl Definition {
+    pub fn place(&self, field: &Option<Span>) -> Place {
+        Place { file: self.file, span: field.as_ref().unwrap_or(&self.fields.name).clone() }
+    }
+
+    pub fn object(&self) -> Option<&Object> {
+        if let Content::Object(object) = &self.content { Some(object) } else { None }
+    }
+}
+
+#[derive(Default)]
+pub struct Read {
+    file: usize,
+    pub definitions: Vec<Definition>,
+    pub objects: usize,
+    pub patches: usize,
+    /// Objects that could not be decoded.
+    pub flaws: Vec<Flaw>,
+}
+
+pub fn read(text: &str, file: usize) -> Result<Read, Flaw> {
+    let mut read = Read { file, ..Read::default() };
+    tree::parse(text, |root| read.add(root, None))?;
+    Ok(read)
+}
+
+/// Custom resources that configure pods, traffic or tools, and create no pod themselves.
+fn makes_no_pods(group: &str, kind: &str) -> bool {
+    const GROUPS: [&str; 14] = [
+        "k8s.io",
+        "x-k8s.io",
+        "cert-manager.io",
+        "istio.io",
+        "traefik.io",
+        "traefik.containo.us",
+        "external-secrets.io",
+        "bitnami.com",
+        "cilium.io",
+        "kyverno.io",
+        "gatekeeper.sh",
+        "openshift.io",
+        "gke.io",
+        "keda.sh",
+    ];
+    let is_within =
+        |domain: &&str| group.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let makes_pods = matches!(kind, "DeploymentConfig" | "Gateway" | "ScaledJob" | "LeaderWorkerSet" | "JobSet");
+    !makes_pods
+        && (!group.contains('.')
+            || GROUPS.iter().any(is_within)
+            || matches!(kind, "ServiceMonitor" | "PodMonitor" | "PrometheusRule" | "Probe"))
+}
+
+impl Read {
+    /// The items of a typed list, as the API server prints one, take their type from it.
+    fn add(&mut self, root: Value, inherited: Option<(&str, &str)>) -> Result<(), Flaw> {
+        if root.is_list() {
+            return root.items().try_for_each(|item| self.add(item, inherited));
+        }
+        let field = |name| root.get(name).filter(|value| !value.is_null()).and_then(Value::text);
+        let Some(name) = field("kind").or(inherited.map(|list| list.1)) else { return Ok(()) };
+        let version = field("apiVersion").or(inherited.map(|list| list.0));
+        if let Some((item, items)) = name.strip_suffix("List").zip(root.get("items")) {
+            return self.add(items, version.filter(|_| !item.is_empty()).map(|version| (version, item)));
+        }
+        let kind = match (name, version) {
+            ("PodDisruptionBudget", _) if version.is_none_or(|version| !version.contains('.')) => Kind::Budget,
+            (_, Some("extensions/v1beta1")) => Kind::in_group("apps", name),
+            (_, Some(version)) => Kind::new(version, name),
+            ("Deployment" | "StatefulSet" | "HorizontalPodAutoscaler", None) if root.get("spec").is_some() => {
+                self.flaws.extend(
+                    root.entry("kind").map(|kind| Flaw::at(kind.span(), format!("this {name} has no apiVersion"))),
+                );
+                return Ok(());
+            }
+            (_, None) => return Ok(()),
+        };
+        // A Chart.yaml or a kustomization.yaml has a type too, but no metadata.
+        if root.get("metadata").is_none() && kind.is_custom() {
+            return Ok(());
+        }
+        self.objects += 1;
+        if kind == Kind::Node || (kind.is_custom() && makes_no_pods(kind.group_and_name().0, name)) {
+            return Ok(());
+        }
+        match self.define(root, kind, version.unwrap_or_default()) {
+            Ok(definition) => self.definitions.extend(definition),
+            Err(flaw) if flaw.is_template => return Err(flaw),
+            Err(flaw) => self.flaws.push(Flaw { message: format!("this {name} would be refused: {flaw}"), ..flaw }),
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, root: Value, kind: Kind, version: &str) -> Result<Option<Definition>, Flaw> {
+        let named = |name| {
+            root.get("metadata").and_then(|metadata| metadata.entry(name)).filter(|entry| !entry.value.is_null())
+        };
+        let name = named("name").or_else(|| named("generateName"));
+        let id = Id::new(kind, name.as_ref().and_then(|entry| entry.value.text()).unwrap_or_default());
+        let fields = fields(
+            root,
+            &id.kind,
+            version,
+            name.or_else(|| root.entry("kind")).map_or(root.span(), |entry| entry.span()),
+        );
+        if id.name.contains("{{") {
+            return Err(Flaw::template(fields.name));
+        }
+        let content = match id.kind {
+            _ if id.name.is_empty() && id.kind != Kind::Budget && !id.kind.is_custom() => {
+                return Err(Flaw::at(fields.name, "it has no name"));
+            }
+            Kind::Budget => Some(budget(root, &id, version, &fields)),
+            // Nothing is known of its schema, so a field with a familiar name may hold anything.
+            Kind::Custom(_) => workload(root, &id)
+                .unwrap_or_else(|_| Some(Content::Object(Workload::opaque(id.clone(), Size::Unknown).into()))),
+            _ => workload(root, &id)?,
+        };
+        if content.as_ref().is_some_and(is_patch) {
+            self.patches += 1;
+            return Ok(None);
+        }
+        let namespace =
+            named("namespace").and_then(|entry| entry.value.text()).filter(|name| !name.is_empty()).map(Text::new);
+        Ok(content.map(|content| Definition { id, namespace, content, file: self.file, fields }))
+    }
+}
+
+fn is_patch(content: &Content) -> bool {
+    let Content::Object(Object::Workload(workload)) = content else { return false };
+    let needs_labels = matches!(workload.size, Size::Replicas(_) | Size::PerNode(_)) && !workload.id.kind.is_custom();
+    match &workload.template {
+        Template::Labels(labels) => needs_labels && labels.is_empty(),
+        Template::Unknown => !workload.id.kind.is_custom(),
+        Template::Borrowed { .. } => false,
+    }
+}
+
+fn workload(root: Value, id: &Id) -> Result<Option<Content>, Flaw> {
+    let raw: RawObject = root.decode()?;
+    if raw.metadata.hook() == Some(Hook::Test) {
+        return Ok(None);
+    }
+    if id.kind == Kind::Pod {
+        return Ok(raw.into_pod().map(Content::Pod));
+    }
+    root.get("spec").filter(|_| !id.kind.is_custom()).map_or(Ok(()), validate::counts)?;
+    raw.into_object(id.kind.clone())
+        .map(|object| object.map(Content::Object))
+        .map_err(|cause| Flaw::at(root.span(), cause))
+}
+
+fn budget(root: Value, id: &Id, version: &str, fields: &Fields) -> Content {
+    let decoded = validate::budget(root, version).and_then(|()| {
+        if id.name.is_empty() || id.name.contains(['/', '%']) {
+            return Err(Flaw::at(fields.name.clone(), "it needs a name, without '/' or '%'"));
+        }
+        let at = fields.count.clone().unwrap_or_default();
+        root.decode::<RawObject>()?.into_object(Kind::Budget).map_err(|cause| Flaw::at(at, cause))
+    });
+    match decoded {
+        Ok(Some(budget)) => Content::Object(budget),
+        outcome => {
+            let metadata: Metadata =
+                root.get("metadata").and_then(|metadata| metadata.decode().ok()).unwrap_or_default();
+            Content::Invalid(Box::new((metadata.into_bare_budget(id.clone()), outcome.err().unwrap_or_default())))
+        }
+    }
+}
+
+fn fields(root: Value, kind: &Kind, version: &str, name: Span) -> Fields {
+    let at = |path: &[&'static str]| {
+        let (last, parents) = path.split_last()?;
+        parents.iter().try_fold(root, |value, name| value.get(name))?.entry(last).map(|entry| entry.span())
+    };
+    let (count, labels) = match kind {
+        Kind::Budget => {
+            (at(&["spec", "maxUnavailable"]).or_else(|| at(&["spec", "minAvailable"])), at(&["spec", "selector"]))
+        }
+        Kind::Hpa => (at(&["spec", "minReplicas"]), None),
+        Kind::ScaledObject => (at(&["spec", "minReplicaCount"]), None),
+        Kind::Pod => (None, at(&["metadata", "labels"])),
+        Kind::CronJob => (None, at(&["spec", "jobTemplate", "spec", "template", "metadata", "labels"])),
+        _ => (at(&["spec", "replicas"]), at(&["spec", "template", "metadata", "labels"])),
+    };
+    let removed_version =
+        (*kind == Kind::Budget && version == "policy/v1beta1").then(|| at(&["apiVersion"]).unwrap_or(name.clone()));
+    Fields { name, removed_version, count, labels, spec: at(&["spec"]) }
+}

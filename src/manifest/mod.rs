@@ -1,0 +1,124 @@
+//! Manifests in files, read as kubectl reads them, with the position of each field.
+
+mod deserialize;
+mod documents;
+mod file;
+mod scalar;
+mod tree;
+mod validate;
+mod walk;
+
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+
+pub use documents::{Content, Definition, Fields};
+pub use file::{File, Place, Position, Span};
+pub use tree::Flaw;
+
+use crate::lint::{Settings, count};
+use walk::Input;
+
+/// Something about the input itself, rather than about a budget.
+#[derive(Debug)]
+pub struct Remark {
+    pub message: String,
+    pub places: Vec<Place>,
+}
+
+impl Remark {
+    pub fn new(message: String) -> Self {
+        Self { message, places: Vec::new() }
+    }
+}
+
+#[derive(Default)]
+pub struct Manifests {
+    pub files: Vec<File>,
+    pub definitions: Vec<Definition>,
+    /// Kubernetes objects of any kind.
+    pub objects: usize,
+    /// What kept some of the input from being checked.
+    pub problems: Vec<Remark>,
+    pub skipped_templates: usize,
+    pub skipped_others: usize,
+    /// Parts of workloads, as kustomize patches are.
+    pub skipped_patches: usize,
+}
+
+impl Manifests {
+    /// `-` stands for standard input.
+    pub fn read(paths: &[PathBuf]) -> Self {
+        let (mut manifests, mut seen) = (Self::default(), HashSet::default());
+        for input in paths.iter().flat_map(|path| walk::inputs(path)) {
+            match input {
+                Ok(input) if !seen.insert(input.identity()) => {}
+                Ok(input) if input.in_chart && !input.named => manifests.skipped_templates += 1,
+                Ok(input) => match File::read(&input.path) {
+                    Ok(file) => manifests.add(file, &input),
+                    Err(message) => manifests.problems.push(Remark::new(message)),
+                },
+                Err(message) => manifests.problems.push(Remark::new(message)),
+            }
+        }
+        manifests
+    }
+
+    pub fn of_bytes(name: &str, bytes: Vec<u8>) -> Self {
+        let mut manifests = Self::default();
+        manifests.add(File::new(name.into(), bytes), &Input { path: name.into(), named: true, in_chart: false });
+        manifests
+    }
+
+    fn add(&mut self, file: File, input: &Input) {
+        let number = self.files.len();
+        let remark = |flaw: Flaw| Remark {
+            message: flaw.message,
+            places: vec![Place { file: number, span: flaw.span.unwrap_or_default() }],
+        };
+        match documents::read(&file.text, number) {
+            Ok(read) if read.objects == 0 && read.flaws.is_empty() => return self.skipped_others += 1,
+            Ok(read) => {
+                self.objects += read.objects;
+                self.skipped_patches += read.patches;
+                self.definitions.extend(read.definitions);
+                self.problems.extend(read.flaws.into_iter().map(remark));
+            }
+            Err(flaw) if flaw.is_template || (input.in_chart && file.text.contains("{{")) => {
+                if !input.named {
+                    return self.skipped_templates += 1;
+                }
+                let message =
+                    "this is an unrendered template; render it first, as in `helm template . | drainguard check -`";
+                self.problems.push(remark(Flaw { message: message.into(), ..flaw }));
+            }
+            Err(_) if !input.named && !file.text.contains("apiVersion") => return self.skipped_others += 1,
+            // Half a release would show errors that the other half puts right.
+            Err(flaw) => self.problems.push(remark(flaw)),
+        }
+        self.files.push(file);
+    }
+
+    /// What was left out, in words.
+    pub fn skipped(&self) -> Vec<String> {
+        let kinds = [
+            (self.skipped_templates, "unrendered template", ""),
+            (self.skipped_others, "file", " without Kubernetes objects"),
+            (self.skipped_patches, "workload", " without pod labels, as in a kustomize patch"),
+        ];
+        kinds.into_iter().filter(|kind| kind.0 > 0).map(|(number, noun, rest)| count(number, noun) + rest).collect()
+    }
+}
+
+pub fn read_settings(path: &Path) -> Result<Settings, String> {
+    let file = File::read(path)?;
+    let mut settings = None;
+    let outcome = tree::parse(&file.text, |root| match root.is_null() {
+        true => Ok(()),
+        false if settings.is_some() => Err(Flaw::at(root.span(), "a config file holds one document")),
+        false => root.decode().map(|decoded| settings = Some(decoded)),
+    });
+    let line = |flaw: &Flaw| file.position(flaw.span.clone().unwrap_or_default().start).line;
+    outcome.map_err(|flaw| format!("{}:{}: {}", file.name, line(&flaw), flaw.message))?;
+    Ok(settings.unwrap_or_default())
+}

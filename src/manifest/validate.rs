@@ -1,0 +1,94 @@
+//! What kubectl and the API server would refuse in a budget, beyond the types of its fields.
+
+use super::{
+    deserialize::unknown,
+    tree::{Flaw, Value},
+};
+use crate::lint::likely;
+
+const TOP: &[&str] = &["apiVersion", "kind", "metadata", "spec", "status"];
+const SPEC: &[&str] = &["minAvailable", "maxUnavailable", "selector", "unhealthyPodEvictionPolicy"];
+const SELECTOR: &[&str] = &["matchLabels", "matchExpressions"];
+const EXPRESSION: &[&str] = &["key", "operator", "values"];
+
+pub fn budget(root: Value, api_version: &str) -> Result<(), Flaw> {
+    if !matches!(api_version, "policy/v1" | "policy/v1beta1") {
+        let entry = root.entry("apiVersion").or_else(|| root.entry("kind"));
+        return Err(Flaw::at(entry.map_or(root.span(), |entry| entry.span()), "its apiVersion must be policy/v1"));
+    }
+    only_fields(root, TOP)?;
+    let Some(spec) = root.get("spec") else { return Ok(()) };
+    only_fields(spec, SPEC)?;
+    let Some(selector) = spec.get("selector") else { return Ok(()) };
+    only_fields(selector, SELECTOR)?;
+    for entry in selector.get("matchLabels").into_iter().flat_map(Value::entries) {
+        label_key(&entry.name, entry.key)?;
+        label_value(entry.value)?;
+    }
+    selector.get("matchExpressions").into_iter().flat_map(Value::items).try_for_each(expression)
+}
+
+/// A misspelt count of a workload would otherwise be taken for its default.
+pub fn counts(spec: Value) -> Result<(), Flaw> {
+    const COUNTS: [&str; 3] = ["replicas", "minReplicas", "minReplicaCount"];
+    if COUNTS.iter().any(|name| spec.entry(name).is_some()) {
+        return Ok(());
+    }
+    let is_slip = |name: &str| likely(name, COUNTS).is_some() && !name.starts_with("max") && !name.starts_with("idle");
+    let slip = spec.entries().into_iter().find(|entry| is_slip(&entry.name));
+    slip.map_or(Ok(()), |entry| Err(Flaw::at(entry.key.span(), unknown("field", &entry.name, &COUNTS))))
+}
+
+fn only_fields(map: Value, known: &[&str]) -> Result<(), Flaw> {
+    let stranger = map.entries().into_iter().find(|entry| !known.contains(&&*entry.name));
+    stranger.map_or(Ok(()), |entry| Err(Flaw::at(entry.key.span(), unknown("field", &entry.name, known))))
+}
+
+fn expression(expression: Value) -> Result<(), Flaw> {
+    only_fields(expression, EXPRESSION)?;
+    if let Some(key) = expression.get("key") {
+        label_key(key.text().unwrap_or_default(), key)?;
+    }
+    let values = || expression.get("values").into_iter().flat_map(Value::items);
+    values().try_for_each(label_value)?;
+    let Some(operator) = expression.entry("operator") else { return Ok(()) };
+    match (operator.value.text(), values().next()) {
+        (Some(name @ ("In" | "NotIn")), None) => {
+            Err(Flaw::at(operator.span(), format!("the operator {name} needs a list of values")))
+        }
+        (Some(name @ ("Exists" | "DoesNotExist")), Some(_)) => {
+            Err(Flaw::at(operator.span(), format!("the operator {name} takes no values")))
+        }
+        _ => Ok(()),
+    }
+}
+
+const NAME_RULE: &str = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
+
+fn is_name(text: &str, inner: &[u8]) -> bool {
+    let bytes = text.as_bytes();
+    [bytes.first(), bytes.last()].iter().all(|end| end.is_some_and(u8::is_ascii_alphanumeric))
+        && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || inner.contains(byte))
+}
+
+fn label_key(key: &str, at: Value) -> Result<(), Flaw> {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let is_domain = |domain: &str| {
+        domain.len() <= 253
+            && !domain.bytes().any(|byte| byte.is_ascii_uppercase())
+            && domain.split('.').all(|part| is_name(part, b"-"))
+    };
+    if prefix.is_none_or(is_domain) && name.len() <= 63 && is_name(name, b"-_.") {
+        return Ok(());
+    }
+    Err(Flaw::at(at.span(), format!("{key:?} is not a label key: an optional domain and slash, then {NAME_RULE}")))
+}
+
+fn label_value(value: Value) -> Result<(), Flaw> {
+    match value.text().filter(|_| !value.is_null()) {
+        Some(text) if !text.is_empty() && (text.len() > 63 || !is_name(text, b"-_.")) => {
+            Err(Flaw::at(value.span(), format!("{text:?} is not a label value: {NAME_RULE}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,101 @@
+//! The documented JSON.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Entry, Report, write_json};
+use crate::{
+    lint::{Excuse, Mode, Severity},
+    manifest::{Place, Remark},
+};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    findings: Vec<Item<'a>>,
+    excused: Vec<Item<'a>>,
+    problems: Vec<Note<'a>>,
+    notices: Vec<Note<'a>>,
+    summary: serde_json::Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Item<'a> {
+    rule: &'static str,
+    severity: Severity,
+    namespace: &'a str,
+    budget: Option<&'a str>,
+    message: String,
+    object: String,
+    related: Vec<String>,
+    #[serde(flatten)]
+    location: Option<Location<'a>>,
+    fixes: Vec<Remedy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waived: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    exempt: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operator: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    denied_in: Option<Mode>,
+}
+
+#[derive(Serialize)]
+struct Location<'a> {
+    file: &'a str,
+    line: usize,
+    column: usize,
+}
+
+#[derive(Serialize)]
+struct Remedy {
+    description: String,
+    yaml: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Note<'a> {
+    message: &'a str,
+    places: Vec<Location<'a>>,
+}
+
+pub fn write<'a>(report: &'a Report, out: &mut impl Write) -> io::Result<()> {
+    let location = |place: &Place| {
+        let (file, position) = report.locate(place);
+        Location { file, line: position.line, column: position.column }
+    };
+    let item = |Entry { namespace, finding, at, denied_in, .. }: &'a Entry| Item {
+        rule: finding.rule.name(),
+        severity: finding.severity,
+        namespace,
+        budget: finding.budget(),
+        message: finding.message(),
+        object: finding.subject.to_string(),
+        related: finding.related.iter().map(ToString::to_string).collect(),
+        location: at.as_ref().map(location),
+        fixes: finding.fixes.iter().map(|fix| Remedy { description: fix.to_string(), yaml: fix.yaml() }).collect(),
+        waived: if let Some(Excuse::Waived(reason)) = &finding.excuse { Some(reason) } else { None },
+        exempt: finding.excuse == Some(Excuse::Exempt),
+        operator: finding.operator.as_deref(),
+        denied_in: *denied_in,
+    };
+    let note =
+        |remark: &'a Remark| Note { message: &remark.message, places: remark.places.iter().map(location).collect() };
+    let document = Document {
+        findings: report.entries.iter().map(item).collect(),
+        excused: report.excused.iter().map(item).collect(),
+        problems: report.problems.iter().map(note).collect(),
+        notices: report.notices.iter().map(note).collect(),
+        summary: json!({
+            "budgets": report.budgets.len(),
+            "errors": report.count(Severity::Error),
+            "warnings": report.count(Severity::Warning),
+            "notes": report.count(Severity::Note),
+            "skipped": report.skipped,
+        }),
+    };
+    write_json(&document, out)
+}
