@@ -155,36 +155,34 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Says so where the budget and its workload part only because one of them names no namespace.
+    /// Says so where the budget and its workload part only by their namespaces.
     fn blame_namespace(&self, finding: &mut Finding, budget: &Budget, definition: &Definition) {
         let Some(selector) = budget.selector.as_ref().filter(|selector| selector.listed().next().is_some()) else {
             return;
         };
         let own = &definition.namespace;
-        let elsewhere = self
-            .all
-            .iter()
-            .filter(|(name, _)| **name != self.namespace && (own.is_none() || **name == self.default_namespace));
-        let found = elsewhere.into_iter().find_map(|(&name, worlds)| {
+        let found = self.all.iter().filter(|(name, _)| **name != self.namespace).find_map(|(&name, worlds)| {
             let view = worlds.whole.view();
             let shares = (!view.candidates(selector).is_empty()).then(|| Scene::new(&view, budget).shares)?;
             let mut workloads = shares.iter().filter_map(|share| worlds.whole.definition(share.unit.id));
-            workloads
-                .find(|workload| workload.namespace.is_none() != own.is_none())
-                .map(|workload| (name, &workload.id))
+            // Where both name their namespace, a near miss in the budget's own is the better clue.
+            let is_clue =
+                |other: &&Definition| other.namespace.is_none() || own.is_none() || finding.related.is_empty();
+            workloads.find(is_clue).map(|workload| (name, workload))
         });
         let Some((theirs, workload)) = found else { return };
-        let (name, default) = (&budget.id.name, self.default_namespace);
-        let (cause, wanted) = match own {
-            None => {
-                (format!("it names no namespace and so falls in {default}, while {workload} is in {theirs}"), theirs)
-            }
-            Some(own) => {
-                (format!("it is in {own}, while {workload} names no namespace and so falls in {default}"), own.as_str())
-            }
+        let whereabouts = |named: &Option<Text>| match named {
+            Some(namespace) => format!("is in the namespace {namespace}"),
+            None => format!("names no namespace and so falls in {}", self.default_namespace),
         };
-        finding.problem = format!("{name} selects no pod: {cause}.");
-        finding.remarks.insert(0, format!("If the release goes to that namespace, pass -n {wanted}."));
+        let (name, id) = (&budget.id.name, &workload.id);
+        finding.problem =
+            format!("{name} selects no pod: it {}, while {id} {}.", whereabouts(own), whereabouts(&workload.namespace));
+        let advice = match (own, &workload.namespace) {
+            (Some(_), Some(_)) => "Put both in one namespace.".into(),
+            _ => format!("If the release goes to that namespace, pass -n {}.", own.as_deref().unwrap_or(theirs)),
+        };
+        finding.remarks.insert(0, advice);
         (finding.fixes, finding.related) = Default::default();
     }
 

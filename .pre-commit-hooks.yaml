@@ -1,0 +1,9 @@
+# A budget and its workload are often in different files, so the hook checks folders, not the changed files.
+- id: drainguard
+  name: drainguard
+  description: Finds PodDisruptionBudgets that would hang a node drain
+  language: rust
+  entry: drainguard check
+  args: [.]
+  pass_filenames: false
+  files: \.(ya?ml|json)$

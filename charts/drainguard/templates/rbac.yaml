@@ -1,0 +1,35 @@
+{{- $name := include "drainguard.name" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "drainguard.metadata" (list . "") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "drainguard.labels" . | nindent 4 }}
+rules:
+  - {verbs: [get, list, watch], apiGroups: [policy], resources: [poddisruptionbudgets]}
+  - {verbs: [get, list, watch], apiGroups: [apps], resources: [deployments, statefulsets, replicasets, daemonsets]}
+  - {verbs: [get, list, watch], apiGroups: [""], resources: [pods, replicationcontrollers, namespaces]}
+  - {verbs: [get, list, watch], apiGroups: [batch], resources: [jobs, cronjobs]}
+  - {verbs: [get, list, watch], apiGroups: [autoscaling], resources: [horizontalpodautoscalers]}
+  - {verbs: [get, list, watch], apiGroups: [argoproj.io], resources: [rollouts]}
+  - {verbs: [get, list, watch], apiGroups: [keda.sh], resources: [scaledobjects]}
+  - {verbs: [get], apiGroups: ["*"], resources: ["*/scale"]}
+  - verbs: [get, watch, patch]
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "drainguard.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
