@@ -127,13 +127,9 @@ impl Memory {
         self.remove(&Scope::of(review), id);
     }
 
-    /// The watch has caught up with an object: with its version, or `None` for its deletion.
-    pub fn delivered(&mut self, namespace: &str, id: &Id, version: Option<u64>) {
-        let scope = Scope::real(namespace);
-        let remembered = self.layers.get(&scope).and_then(|layer| layer.objects.get(id));
-        if remembered.is_some_and(|(_, hides)| version.is_none_or(|version| version > hides)) {
-            self.remove(&scope, id);
-        }
+    /// Other writes stay even once the watch delivers them: a live read may have begun before they were stored.
+    pub fn forget_deleted(&mut self, namespace: &str, id: &Id) {
+        self.remove(&Scope::real(namespace), id);
     }
 
     fn remove(&mut self, scope: &Scope, id: &Id) {

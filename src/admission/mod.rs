@@ -39,8 +39,8 @@ pub struct Reviewer {
 impl Reviewer {
     pub fn new(settings: Arc<Settings>, index: Arc<Index>, live: LiveReader) -> Self {
         let memory = Arc::new(Mutex::new(Memory::default()));
-        let delivered = memory.clone();
-        index.listen(move |namespace, id, version| delivered.lock().delivered(namespace, id, version));
+        let forgetting = memory.clone();
+        index.on_removal(move |namespace, id| forgetting.lock().forget_deleted(namespace, id));
         Self { settings, index, live, memory }
     }
 

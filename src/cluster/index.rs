@@ -41,8 +41,8 @@ impl Health {
     }
 }
 
-/// Hears of each object that a watch has delivered, with its version, or `None` for a deletion.
-type Listener = Box<dyn Fn(&str, &Id, Option<u64>) + Send + Sync>;
+/// Hears of each object that leaves the index.
+type Listener = Box<dyn Fn(&str, &Id) + Send + Sync>;
 
 pub struct Index {
     namespaces: RwLock<HashMap<Text, Entry>>,
@@ -80,7 +80,7 @@ impl Index {
         Source::watched().iter().zip(self.health.iter().map(|health| health.lock().clone()))
     }
 
-    pub fn listen(&self, listener: impl Fn(&str, &Id, Option<u64>) + Send + Sync + 'static) {
+    pub fn on_removal(&self, listener: impl Fn(&str, &Id) + Send + Sync + 'static) {
         self.listener.get_or_init(|| Box::new(listener));
     }
 
@@ -104,12 +104,12 @@ impl Index {
         }
     }
 
-    /// Stores or removes an object that no watch delivers: a custom owner's scale.
     pub fn set(&self, namespace: &str, id: &Id, object: Option<Object>, version: u64) {
-        self.write(namespace, |entry| match object {
-            Some(object) => entry.contents.insert(object, version),
-            None => entry.contents.remove(id),
-        });
+        let Some(object) = object else {
+            self.write(namespace, |entry| entry.contents.remove(id));
+            return self.listener.get().map_or((), |listener| listener(namespace, id));
+        };
+        self.write(namespace, |entry| entry.contents.insert(object, version));
     }
 
     pub(super) fn apply(&self, source: &Source, raw: RawObject) -> Result<(), String> {
@@ -119,7 +119,6 @@ impl Index {
             Holds::Objects(kind) => {
                 let (id, version) = (Id { kind: kind.clone(), name }, raw.metadata.version());
                 self.set(&namespace, &id, raw.into_object(kind.clone())?, version);
-                self.tell(&namespace, &id, Some(version));
             }
             &Holds::Pods { finished } => match raw.metadata.into_pod(finished) {
                 Some(pod) => self.write(&namespace, |entry| entry.contents.insert_pod(pod)),
@@ -139,20 +138,10 @@ impl Index {
 
     pub(super) fn delete(&self, source: &Source, namespace: &str, name: &str) {
         match &source.holds {
-            Holds::Objects(kind) => {
-                let id = Id::new(kind.clone(), name);
-                self.set(namespace, &id, None, 0);
-                self.tell(namespace, &id, None);
-            }
+            Holds::Objects(kind) => self.set(namespace, &Id::new(kind.clone(), name), None, 0),
             &Holds::Pods { finished } => self.write(namespace, |entry| entry.contents.remove_pod(name, finished)),
             Holds::Namespaces => self.write(name, |entry| entry.mode = None),
             Holds::Other => {}
-        }
-    }
-
-    fn tell(&self, namespace: &str, id: &Id, version: Option<u64>) {
-        if let Some(listener) = self.listener.get() {
-            listener(namespace, id, version);
         }
     }
 

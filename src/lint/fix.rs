@@ -64,7 +64,7 @@ impl Fix {
     /// The fields to set, or `None` for a deletion.
     pub fn yaml(&self) -> Option<String> {
         Some(match self {
-            Self::Spec { threshold, selector } => spec_yaml(*threshold, selector.as_ref()),
+            Self::Spec { threshold, selector } => spec_yaml(*threshold, selector.as_ref(), true),
             Self::AllowUnhealthy => format!("spec:\n{ALLOW_UNHEALTHY}"),
             Self::Replicas { workload, replicas, .. } => format!("# {workload}\nspec:\n  replicas: {replicas}\n"),
             Self::Floor { autoscaler, floor } => {
@@ -77,7 +77,7 @@ impl Fix {
             Self::Add(budget) => format!(
                 "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: {}\n{}{ALLOW_UNHEALTHY}",
                 scalar(&budget.id.name),
-                spec_yaml(Some(budget.threshold), budget.selector.as_ref()),
+                spec_yaml(Some(budget.threshold), budget.selector.as_ref(), false),
             ),
             Self::Delete(_) => return None,
         })
@@ -86,10 +86,12 @@ impl Fix {
 
 const ALLOW_UNHEALTHY: &str = "  unhealthyPodEvictionPolicy: AlwaysAllow\n";
 
-fn spec_yaml(threshold: Option<Threshold>, selector: Option<&Selector>) -> String {
+fn spec_yaml(threshold: Option<Threshold>, selector: Option<&Selector>, is_edit: bool) -> String {
     let mut yaml = String::from("spec:\n");
     if let Some((field, amount)) = threshold.and_then(Threshold::field) {
-        let _ = writeln!(yaml, "  {field}: {amount}");
+        let other = if field == "minAvailable" { "maxUnavailable" } else { "minAvailable" };
+        let reminder = if is_edit { format!(" # and no {other}") } else { String::new() };
+        let _ = writeln!(yaml, "  {field}: {amount}{reminder}");
     }
     let Some(selector) = selector else { return yaml };
     let (mut labels, mut expressions) = (String::new(), String::new());

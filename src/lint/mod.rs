@@ -129,9 +129,9 @@ impl<'a> Linter<'a> {
             errors.is_empty() || errors.iter().all(|error| self.errors(before).contains(error))
         };
         if budget.selector != before.budget.selector {
-            let after = after.with_enclosed_rivals();
-            return adds_none(before, &after)
-                && after.rivals.iter().all(|rival| before.meeting(rival.budget).is_some());
+            // A narrower selector gives no other budget an overlap, and any other must meet none at all.
+            let narrows = budget.selector.iter().zip(&before.budget.selector).any(|(new, old)| new.lies_inside(old));
+            return adds_none(before, &after) && (narrows || after.with_enclosed_rivals().rivals.is_empty());
         }
         // A change to anything but the budget itself reaches its rivals too.
         let mut rivals = before.rivals.iter().filter(|rival| id != budget.id && rival.budget.id != id);

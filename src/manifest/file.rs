@@ -36,6 +36,8 @@ impl File {
             Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).unwrap_or_default(),
             text => text.into_owned(),
         };
+        // Files that were joined bring their marks along, and kubectl reads each document as a file.
+        let text = if text.contains('\u{feff}') { text.replace("\n\u{feff}", "\n") } else { text };
         Self { name, text, line_starts: OnceCell::new() }
     }
 

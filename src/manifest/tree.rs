@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt};
 
 use foldhash::HashMap;
-use granit_parser::{Event, Parser, ScalarStyle, ScanError};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
 use smallvec::SmallVec;
 
 use super::{Span, scalar::Scalar};
@@ -22,6 +22,10 @@ pub struct Flaw {
 impl Flaw {
     pub fn at(span: Span, message: impl fmt::Display) -> Self {
         Self { message: message.to_string(), span: Some(span), is_template: false }
+    }
+
+    fn too_deep(span: Span) -> Self {
+        Self::at(span, format!("this is nested past the limit of {DEEPEST} levels"))
     }
 
     pub fn template(span: Span) -> Self {
@@ -105,6 +109,9 @@ fn pieces(source: &str) -> Vec<std::ops::Range<usize>> {
 fn syntax_flaw(source: &str, reached: usize, at: u32, error: &ScanError) -> Flaw {
     let at = source.floor_char_boundary(at as usize);
     let span = at as u32..source.ceil_char_boundary(at + 1) as u32;
+    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded { .. }) {
+        return Flaw::too_deep(span);
+    }
     let from = source[..source.floor_char_boundary(reached.min(at))].rfind('\n').map_or(0, |found| found + 1);
     let to = source[at..].find('\n').map_or(source.len(), |found| at + found);
     let is_action = |line: &str| {
@@ -169,7 +176,7 @@ impl Tree<'_> {
     fn check_depth(&self, more: u32, span: &Span) -> Result<(), Flaw> {
         match self.open.len() as u32 + more {
             ..=DEEPEST => Ok(()),
-            _ => Err(Flaw::at(span.clone(), format!("this is nested past the limit of {DEEPEST} levels"))),
+            _ => Err(Flaw::too_deep(span.clone())),
         }
     }
 

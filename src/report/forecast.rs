@@ -38,8 +38,7 @@ impl Forecast<'_> {
             _ if self.together => ", drained together",
             _ => ", each drained alone",
         };
-        let caveat =
-            if self.problems.is_empty() { "" } else { " This is not the whole picture: see the errors above." };
+        let caveat = if self.problems.is_empty() { "" } else { " The forecast is incomplete: see the errors above." };
         writeln!(
             out,
             "\n{}{manner}: {blocked} blocked, {paced} paced, {free} free.{caveat}",

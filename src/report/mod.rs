@@ -127,8 +127,7 @@ impl Report {
             summary += &format!(" Skipped {}.", self.skipped.join("; "));
         }
         if !self.problems.is_empty() {
-            summary +=
-                &format!(" This is not the whole picture: see the {} above.", count(self.problems.len(), "problem"));
+            summary += &format!(" The check is incomplete: {} above.", count(self.problems.len(), "problem"));
         }
         summary
     }
