@@ -1,0 +1,149 @@
+//! The cost of a review in a namespace of 10 workloads and in one of 1,000, directly and through the API server.
+
+use serde_json::{Value, json};
+
+use crate::{
+    BINARY, against,
+    baseline::Baseline,
+    fixtures::{budget, workload},
+    harness::{
+        client::{name, path},
+        control_plane::{ControlPlane, WORKLOAD_CONTROLLERS},
+        eventually, in_parallel,
+        manifests::{hpa, object, review, with, with_spec},
+        run as run_program,
+        webhook::Webhook,
+    },
+    load::{compare, cpu_in_words, p99_in_words},
+    options, quantile, seconds,
+};
+
+const NAMESPACES: [(&str, usize); 3] = [("small", 10), ("large", 1000), ("other", 90)];
+
+pub fn run() {
+    let cluster = ControlPlane::start(WORKLOAD_CONTROLLERS);
+    for (namespace, count) in NAMESPACES {
+        cluster
+            .create("", &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
+            .success();
+        let names = (0..count).map(|number| format!("service-{number}"));
+        in_parallel(names, |name| cluster.create_all(namespace, &[workload("Deployment", &name, 3), budget(&name, 1)]));
+    }
+    cluster.await_pods("", 3300);
+    cluster.settled_budgets();
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    crate::harness::webhook::grant_permissions(&cluster);
+    let mut webhook = None;
+    let start_up = seconds(|| webhook = Some(Webhook::ready(&cluster, &options())));
+    let webhook = webhook.unwrap();
+    let baseline = Baseline::start(&cluster, &webhook);
+    println!(
+        "1,100 Deployments and budgets, 3,300 pods: ready in {start_up:.1} s, {:.1} MiB",
+        webhook.process.memory("VmHWM")
+    );
+
+    directly(&cluster, &baseline, &webhook);
+    through_the_api_server(&cluster, &baseline, &webhook);
+    println!("peak memory after all of that, MiB: {}", against(webhook.process.memory("VmHWM"), 24.0));
+    for words in ["audit -n small", "audit -A", "can-drain"] {
+        let took =
+            seconds(|| assert!(run_program(cluster.sandbox.command(BINARY).args(words.split(' ')), "").code < 2));
+        println!("{words}: {:.0} ms", took * 1e3);
+    }
+}
+
+fn directly(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
+    let update = |namespace, stored: &Value, spec| review(namespace, &with_spec(stored.clone(), spec), Some(stored));
+    let scale = |namespace, stored: &Value| {
+        let change = update(
+            namespace,
+            &object("autoscaling/v1", "Scale", name(stored), json!({"replicas": 3})),
+            json!({"replicas": 4}),
+        );
+        with(
+            change,
+            json!({"request": {"subResource": "scale", "resource": {"group": "apps", "resource": "deployments"}}}),
+        )
+    };
+    let (deployment, pdb) = (workload("Deployment", "", 0), budget("", 0));
+    type Make<'a> = &'a dyn Fn(&'static str, &Value) -> Value;
+    let cases: [(&str, &Value, Make); 6] = [
+        ("Deployment", &deployment, &|namespace, stored| update(namespace, stored, json!({"replicas": 4}))),
+        ("budget", &pdb, &|namespace, stored| update(namespace, stored, json!({"minAvailable": 2}))),
+        ("scale", &deployment, &scale),
+        ("HPA", &deployment, &|namespace, stored| review(namespace, &hpa(stored, 3), None)),
+        ("dry run", &deployment, &|namespace, stored| {
+            with(update(namespace, stored, json!({"replicas": 5})), json!({"request": {"dryRun": true}}))
+        }),
+        ("warning", &deployment, &|namespace, stored| review(namespace, &hpa(stored, 1), None)),
+    ];
+    for (title, like, make) in cases {
+        let ratios = ["small", "large"].map(|namespace| {
+            let stored = cluster.list(&crate::harness::client::collection(namespace, like));
+            let typed = |stored: Value| with(stored, json!({"apiVersion": like["apiVersion"], "kind": like["kind"]}));
+            let reviews: Vec<_> = stored.into_iter().map(|stored| make(namespace, &typed(stored))).collect();
+            let costs = compare(baseline, webhook, &reviews, title == "warning", |turn| turn < 30);
+            println!(
+                "{title:<10} {namespace} {:>5} B: {}, {}",
+                reviews[0].to_string().len(),
+                cpu_in_words(costs),
+                p99_in_words(costs)
+            );
+            costs[1].cpu / costs[0].cpu
+        });
+        println!("{title:<10} 1,000 workloads / 10: {}", against(ratios[1] / ratios[0], 1.3));
+    }
+    // What it remembers of these made-up writes must not reach the real ones.
+    std::thread::sleep(std::time::Duration::from_secs(11));
+}
+
+fn through_the_api_server(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
+    webhook.register(true);
+    webhook.register_at(baseline.port, true);
+    let serve_by = |port: u16| {
+        cluster.patch("/api/v1/namespaces/large", json!({"metadata": {"labels": {"test/webhook": port.to_string()}}}));
+        let is_called =
+            || cluster.dry_run("large", &with_spec(budget("probe", 0), json!({"minAvailable": "100%"}))).code == 403;
+        eventually("the right webhook is called", || is_called() == (port == webhook.port));
+    };
+    // A dry run takes the same path up to storage, and wakes no controller to compete for the cores.
+    let writes = [
+        ("Deployment", workload("Deployment", "", 0), json!({"replicas": 4})),
+        ("budget", budget("", 0), json!({"minAvailable": 2})),
+    ];
+    for (title, like, spec) in writes {
+        let mut times = [Vec::new(), Vec::new()];
+        for round in 0..12 {
+            serve_by([baseline.port, webhook.port][round % 2]);
+            for number in 0..150 {
+                let url = format!("{}service-{number}?dryRun=All", path("large", &like));
+                times[round % 2].push(seconds(|| assert!(cluster.patch(&url, json!({"spec": spec})).is_silent())));
+            }
+        }
+        let [base, own] = times.map(|times| quantile(times, 0.5) * 1e3);
+        println!("a sound {title} through the API server: {own:.2} / {base:.2} ms = {}", against(own / base, 1.1));
+    }
+
+    let deny = |number| {
+        let reply = cluster.call(
+            "PATCH",
+            &path("large", &budget(&format!("service-{number}"), 0)),
+            &json!({"spec": {"minAvailable": 3}}),
+        );
+        assert!(reply.is_denial("too-few-replicas"), "{reply:?}");
+    };
+    let times: Vec<_> = (0..40).map(|number| seconds(|| deny(number)) * 1e3).collect();
+    println!(
+        "a denial among 1,000 workloads, ms: median {:.0}, slowest of 40 {}",
+        quantile(times.clone(), 0.5),
+        against(quantile(times, 1.0), 250.0)
+    );
+    let reads = || webhook.total("drainguard_live_reads_total");
+    let (before, mut alone) = (reads(), 0.0);
+    let burst = seconds(|| {
+        deny(0);
+        alone = reads() - before;
+        std::thread::scope(|scope| (0..100).for_each(|number| drop(scope.spawn(move || deny(number)))));
+    });
+    println!("100 denials at once: {burst:.1} s and {} reads; one alone takes {alone} reads", reads() - before - alone);
+}

@@ -1,0 +1,170 @@
+//! Kubernetes' size limit on a real API server: 150,000 pods, or as many as `PODS` says.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use http_body_util::BodyExt;
+use serde_json::{Value, json};
+
+use crate::{
+    BINARY, against,
+    baseline::Baseline,
+    fixtures::{budget, labels, pod_spec, workload},
+    harness::{
+        RUNTIME,
+        client::path,
+        control_plane::ControlPlane,
+        in_parallel,
+        manifests::{named, owned_by, pod, review, with, with_metadata, with_pod_labels, with_spec},
+        number_from_env,
+        proxy::{Fault, Proxy},
+        webhook::{Options, Webhook, grant_permissions},
+    },
+    load::{compare, cpu_in_words, p99_in_words},
+    options, seconds,
+};
+
+const REPLICAS: u64 = 10;
+const WORKLOADS_A_NAMESPACE: u64 = 100;
+const NODES: u64 = 1500;
+
+fn pod_of(owner: &Value, name: &str, pod_labels: Value, node: u64) -> Value {
+    let pod = with_metadata(pod(name, ""), json!({"labels": pod_labels}));
+    owned_by(with_spec(pod, with(pod_spec(2), json!({"nodeName": format!("node-{}", node % NODES)}))), owner)
+}
+
+/// No controller runs, so this makes what they would. Every fifth workload is a StatefulSet.
+fn create_workload(cluster: &ControlPlane, number: u64) {
+    let (namespace, name) = (format!("team-{}", number / WORKLOADS_A_NAMESPACE), format!("checkout-service-{number}"));
+    let create = |object: &Value| cluster.create(&namespace, object).success().body;
+    let (is_set, hash) = (number.is_multiple_of(5), format!("{:010x}", number * 7919));
+    create(&budget(&name, 1));
+    let mut owner = create(&workload(if is_set { "StatefulSet" } else { "Deployment" }, &name, REPLICAS as u32));
+    if !is_set {
+        let set = with_pod_labels(
+            named(workload("ReplicaSet", &name, REPLICAS as u32), &format!("{name}-{hash}")),
+            json!({"pod-template-hash": hash}),
+        );
+        owner = create(&owned_by(with_metadata(set, json!({"labels": {"pod-template-hash": hash}})), &owner));
+    }
+    for ordinal in 0..REPLICAS {
+        let pod_name = if is_set { format!("{name}-{ordinal}") } else { format!("{name}-{hash}-{ordinal:05}") };
+        let own = match is_set {
+            true => {
+                json!({"controller-revision-hash": hash, "statefulset.kubernetes.io/pod-name": pod_name, "apps.kubernetes.io/pod-index": ordinal.to_string()})
+            }
+            false => json!({"pod-template-hash": hash}),
+        };
+        create(&pod_of(&owner, &pod_name, with(labels(&name), own), number * REPLICAS + ordinal));
+    }
+}
+
+pub fn run() {
+    let (cluster, workloads) = (ControlPlane::start(""), number_from_env("PODS", 150_000) / REPLICAS);
+    let bare = |kind, name: String| {
+        cluster.create("", &json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})).success().code
+    };
+    let filling = seconds(|| {
+        in_parallel(0..workloads.div_ceil(WORKLOADS_A_NAMESPACE), |number| bare("Namespace", format!("team-{number}")));
+        in_parallel(0..NODES, |number| bare("Node", format!("node-{number}")));
+        in_parallel(0..workloads, |number| create_workload(&cluster, number));
+    });
+    println!("{} pods, {workloads} workloads and budgets, created in {filling:.0} s", workloads * REPLICAS);
+    webhook(&cluster);
+    commands(&cluster);
+}
+
+fn webhook(cluster: &ControlPlane) {
+    grant_permissions(cluster);
+    let (proxy, mut started) = (Proxy::start(cluster), None);
+    let start_up =
+        seconds(|| started = Some(Webhook::ready(cluster, &Options { via: Some(proxy.url.clone()), ..options() })));
+    let webhook = started.unwrap();
+    println!(
+        "ready in {start_up:.0} s, with {:.1} s of CPU and {:.0} MiB",
+        webhook.process.cpu(),
+        webhook.process.memory("VmHWM")
+    );
+    std::thread::sleep(std::time::Duration::from_secs(3));
+
+    let baseline = Baseline::start(cluster, &webhook);
+    let stored =
+        |number| cluster.get(&path("team-0", &workload("Deployment", &format!("checkout-service-{number}"), 0)));
+    let deployments: Vec<_> =
+        (1..WORKLOADS_A_NAMESPACE).filter(|number| !number.is_multiple_of(5)).map(stored).collect();
+    let reviews: Vec<_> = deployments
+        .iter()
+        .map(|old| review("team-0", &with_spec(old.clone(), json!({"replicas": 11})), Some(old)))
+        .collect();
+    let quiet = compare(&baseline, &webhook, &reviews, false, |turn| turn < 30);
+    println!("at rest: {}, {}", cpu_in_words(quiet), p99_in_words(quiet));
+
+    let during = |title: &str, disturb: &(dyn Fn(u64) + Sync)| {
+        let done = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let disturbing = scope.spawn(|| (0..).take_while(|_| !done.load(Ordering::Relaxed)).map(disturb).count());
+            let mut costs = None;
+            let took = seconds(|| costs = Some(compare(&baseline, &webhook, &reviews, false, |turn| turn < 30)));
+            done.store(true, Ordering::Relaxed);
+            println!(
+                "{title} ({:.0} a second): {}",
+                disturbing.join().unwrap() as f64 / took,
+                p99_in_words(costs.unwrap())
+            );
+        });
+    };
+    during("while pods come and go", &|number| {
+        let pod = pod_of(&deployments[0], &format!("passing-{number}"), labels("passing"), number);
+        cluster.create("team-0", &pod).success();
+        cluster.delete(&(path("team-0", &pod) + "?gracePeriodSeconds=0")).success();
+    });
+    during("while metrics are scraped", &|_| {
+        assert_eq!(webhook.admin("/metrics").0, 200);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    });
+
+    let lists = || webhook.total("drainguard_index_lists_total");
+    let after_relist = 2.0 * lists();
+    proxy.set(Fault::ExpireWatches);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    proxy.set(Fault::None);
+    println!(
+        "during a relist: {}",
+        p99_in_words(compare(&baseline, &webhook, &reviews, false, |_| lists() < after_relist))
+    );
+    println!("peak memory, start-up and relist included, MiB: {}", against(webhook.process.memory("VmHWM"), 128.0));
+}
+
+/// Fetches every page of pods as kubectl would, and reads only the token for the next.
+fn list_pods(cluster: &ControlPlane) {
+    let mut token = String::new();
+    RUNTIME.block_on(async {
+        loop {
+            let request =
+                http::Request::get(format!("/api/v1/pods?limit=500&continue={token}")).body(Vec::new().into()).unwrap();
+            let page = cluster.kube.send(request).await.unwrap().into_body().collect().await.unwrap().to_bytes();
+            let head = String::from_utf8_lossy(&page[..page.len().min(600)]);
+            let Some((_, rest)) = head.split_once("\"continue\":\"") else { return };
+            token = rest.split('"').next().unwrap().into();
+        }
+    });
+}
+
+fn commands(cluster: &ControlPlane) {
+    let listing = seconds(|| list_pods(cluster));
+    for words in ["audit -A", "can-drain"] {
+        let (mut process, mut peak) =
+            (cluster.sandbox.spawn(cluster.sandbox.command(BINARY).args(words.split(' ')), "command.log"), 0.0_f64);
+        let took = seconds(|| {
+            while process.0.try_wait().unwrap().is_none() {
+                peak = peak.max(process.memory("VmHWM"));
+                std::thread::sleep(std::time::Duration::from_millis(10));
+            }
+        });
+        assert!(process.0.wait().unwrap().success(), "{}", cluster.sandbox.read("command.log"));
+        println!(
+            "{words} / listing the pods alone: {took:.1} / {listing:.1} s = {:.2}; MiB: {}",
+            took / listing,
+            against(peak, 256.0)
+        );
+    }
+}

@@ -1,0 +1,168 @@
+//! `audit`, `check --cluster`, and the webhook's standing judgement of its index.
+
+use serde_json::{Value, json};
+
+use crate::{
+    BINARY, CLUSTER, WEBHOOK, drainguard,
+    harness::{client::path, eventually, kubelet::State, manifests::*, run, webhook::Webhook},
+    options,
+};
+
+/// No webhook is called for it.
+fn namespace_with(objects: &[Value]) -> String {
+    let namespace = CLUSTER.new_namespace(json!({}));
+    CLUSTER.create_all(&namespace, objects);
+    namespace
+}
+
+fn of_release(object: Value) -> Value {
+    with_metadata(object, json!({"annotations": {"meta.helm.sh/release-name": "shop"}}))
+}
+
+fn table(report: &Value, fields: &[&str]) -> Vec<String> {
+    let row = |finding: &Value| {
+        fields.iter().map(|field| finding[field].as_str().unwrap_or("-")).collect::<Vec<_>>().join(" ")
+    };
+    report["findings"].as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+fn an_audit_shows_every_blocker_worst_first_and_what_the_webhook_would_deny() {
+    let no_policy = |name| with_spec(max_unavailable(name, 1), json!({"unhealthyPodEvictionPolicy": null}));
+    let waiver = json!({"annotations": {"drainguard/allow": "zero-budget", "drainguard/reason": "manual"}});
+    let mut objects = ["a", "b", "by-hand", "operated", "waived"].map(|name| deployment(name, 2)).to_vec();
+    objects.extend([
+        no_policy("a"),
+        no_policy("b"),
+        min_available("by-hand", 2),
+        of_release(deployment("released", 2)),
+        of_release(min_available("released", 2)),
+    ]);
+    objects.extend([
+        with_metadata(max_unavailable("operated", 0), json!({"labels": {"application": "spilo"}})),
+        with_metadata(max_unavailable("waived", 0), waiver),
+    ]);
+    let namespace = namespace_with(&objects);
+
+    let output = drainguard(&CLUSTER, &format!("audit -n {namespace} --format json"), "");
+    assert_eq!(output.code, 1);
+    let expected = [
+        "error by-hand too-few-replicas enforce - -",
+        "error operated zero-budget - - Zalando Postgres",
+        "error released too-few-replicas strict - -",
+        "error waived zero-budget - manual -",
+        "warning a missing-unhealthy-policy - - -",
+        "warning b missing-unhealthy-policy - - -",
+    ];
+    assert_eq!(table(&output.json(), &["severity", "budget", "rule", "deniedIn", "waived", "operator"]), expected);
+    insta::assert_snapshot!(
+        drainguard(&CLUSTER, &format!("audit -n {namespace}"), "").stdout.replace(&namespace, "shop")
+    );
+}
+
+#[test]
+fn a_sound_budget_that_crashed_pods_have_spent_is_not_reported_clean() {
+    let namespace = namespace_with(&[deployment("web", 3), max_unavailable("web", 1)]);
+    let pods = CLUSTER.await_pods(&namespace, 3);
+    let audit = || drainguard(&CLUSTER, &format!("audit -n {namespace} -o json"), "");
+    pods.iter().for_each(|pod| CLUSTER.set_state(pod, State::Ready));
+    eventually("it is clean", || audit().code == 0);
+    CLUSTER.set_state(&pods[0], State::CrashLooping);
+    eventually("it is not", || audit().code == 1);
+    let report = audit().json();
+    assert_eq!(table(&report, &["severity", "rule"]), ["error blocked-now"]);
+    assert!(table(&report, &["message"])[0].contains("is in CrashLoopBackOff"));
+}
+
+#[test]
+fn a_missing_permission_or_namespace_is_named_and_is_never_exit_0() {
+    let namespace = namespace_with(&[deployment("web", 3), max_unavailable("web", 1)]);
+    CLUSTER
+        .kubectl(&format!("-n {namespace} create role reader --verb list --resource pdb,deployments,replicasets,pods"))
+        .success();
+    CLUSTER.kubectl(&format!("-n {namespace} create rolebinding reader --role reader --user reader")).success();
+    let audit = || drainguard(&CLUSTER, &format!("audit -n {namespace} --as reader"), "");
+    eventually("the role counts", || audit().stdout.contains("Checked 1 budget"));
+    let partial = audit();
+    assert!(
+        partial.code == 2
+            && partial.stdout.contains("did not check horizontalpodautoscalers")
+            && !partial.stdout.contains("check deployments"),
+        "{partial:?}"
+    );
+    for (words, cause) in [
+        ("audit -A --as reader", "nothing was checked"),
+        ("can-drain --as reader", "cannot list nodes"),
+        ("audit -n absent", "no namespace \"absent\""),
+        ("audit --context absent", "absent"),
+    ] {
+        let output = drainguard(&CLUSTER, words, "");
+        assert!(output.code == 2 && output.stderr.contains(cause), "{output:?}");
+    }
+}
+
+#[test]
+fn it_works_as_a_kubectl_plugin_and_pages_its_lists() {
+    let namespace = namespace_with(&[]);
+    crate::harness::in_parallel(0..1100, |number| {
+        CLUSTER.create(&namespace, &max_unavailable(&format!("b{number}"), 1)).success()
+    });
+    let plugins = CLUSTER.sandbox.write("plugins/.keep", "").with_file_name("");
+    std::os::unix::fs::symlink(BINARY, plugins.join("kubectl-drainguard")).unwrap();
+    let output = run(
+        CLUSTER
+            .kubectl_command(&format!("drainguard --context local audit -n {namespace} -o json"))
+            .env("PATH", plugins),
+        "",
+    );
+    assert_eq!(output.success().json()["summary"]["budgets"], 1100);
+}
+
+#[test]
+fn check_lays_files_over_the_cluster_and_changes_nothing() {
+    let web = of_release(deployment("web", 3));
+    let namespace = namespace_with(&[
+        web.clone(),
+        of_release(min_available("web", 2)),
+        deployment("untouched", 1),
+        min_available("untouched", 1),
+    ]);
+    let check = |objects: &[Value]| {
+        table(
+            &drainguard(&CLUSTER, &format!("check --cluster -n {namespace} -o json -"), &yaml(objects)).json(),
+            &["severity", "budget", "rule"],
+        )
+    };
+    assert_eq!(check(&[deployment("web", 2)]), ["error web too-few-replicas"]);
+    assert_eq!(check(&[min_available("web", 3)]), ["error web too-few-replicas"]);
+    assert_eq!(check(&[hpa(&web, 1)]), ["error web autoscaler-floor"]);
+    assert!(check(&[deployment("web", 4), min_available("web", 3)]).is_empty());
+    assert!(check(&[without_replicas(deployment("web", 1))]).is_empty());
+    let second = named(min_available("web", 2), "second");
+    assert_eq!(check(std::slice::from_ref(&second)), ["error second overlapping-budgets"]);
+    assert_eq!(
+        check(&[deployment("web", 3), second]),
+        ["warning web overlapping-budgets", "warning second overlapping-budgets"]
+    );
+    assert_eq!(CLUSTER.get(&path(&namespace, &web))["spec"]["replicas"], 3);
+}
+
+#[test]
+fn present_errors_show_in_the_metrics_and_go_when_fixed() {
+    let series = |namespace: &str| {
+        format!(
+            "drainguard_budget_error{{namespace=\"{namespace}\",budget=\"web\",rule=\"too-few-replicas\",standing=\"open\"}}"
+        )
+    };
+    let while_down = namespace_with(&[deployment("web", 2), min_available("web", 2)]);
+    let started_later = Webhook::ready(&CLUSTER, &options(""));
+    eventually("it shows", || started_later.total(&series(&while_down)) == 1.0);
+    assert!(started_later.total("drainguard_findings{rule=\"too-few-replicas\",severity=\"error\"}") >= 1.0);
+
+    let namespace = WEBHOOK.namespace();
+    CLUSTER.create_all(&namespace, &[deployment("web", 3), min_available("web", 2)]);
+    for (replicas, errors) in [(2, 1.0), (3, 0.0)] {
+        CLUSTER.kubectl(&format!("scale -n {namespace} deployment/web --replicas {replicas}")).success();
+        eventually("the metrics follow", || WEBHOOK.total(&series(&namespace)) == errors);
+    }
+}

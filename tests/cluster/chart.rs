@@ -1,0 +1,94 @@
+//! What the chart renders. The suite in `tests/node` runs it.
+
+use drainguard::lint::Rule;
+use serde_json::Value;
+
+use crate::{
+    CLUSTER, drainguard,
+    harness::{CHART, client::path, webhook::render_chart},
+};
+
+const EVERYTHING: &str = "--set metrics.serviceMonitor.enabled=true,metrics.alerts.enabled=true,metrics.dashboard.enabled=true,networkPolicy.enabled=true";
+
+#[test]
+fn every_render_is_the_same_and_passes_its_own_check() {
+    let certificates = ["", "--set tls.mode=certManager", "--set tls.mode=existingSecret,tls.existingSecret.name=own"];
+    for (major, flags) in [3, 4].into_iter().flat_map(|major| certificates.map(|flags| (major, flags))) {
+        let render = || {
+            CLUSTER
+                .helm(
+                    major,
+                    &format!("template drainguard {CHART} -n drainguard --kube-version 1.30.0 {EVERYTHING} {flags}"),
+                )
+                .success()
+                .stdout
+        };
+        let manifest = render();
+        assert_eq!(manifest, render());
+        assert!(!manifest.contains("caBundle") && !manifest.contains("PRIVATE KEY"));
+        drainguard(&CLUSTER, "check --fail-on note -", &manifest).success();
+    }
+}
+
+#[test]
+fn the_api_server_accepts_it_under_the_restricted_profile() {
+    let namespace = CLUSTER.new_namespace(serde_json::json!({"pod-security.kubernetes.io/warn": "restricted"}));
+    for mut object in render_chart(&CLUSTER, EVERYTHING)
+        .into_iter()
+        .filter(|object| !object["apiVersion"].as_str().unwrap().contains("coreos"))
+    {
+        let within = if object["metadata"]["namespace"].take().is_null() { "" } else { &namespace };
+        let url = path(within, &object).replace("policys", "policies");
+        let reply = CLUSTER.call(
+            "PATCH",
+            &format!("{url}?dryRun=All&force=true&fieldManager=test&fieldValidation=Strict"),
+            &object,
+        );
+        assert!(reply.is_silent(), "{reply:?}");
+    }
+}
+
+#[test]
+fn it_may_write_only_its_own_secret_and_webhook_configuration() {
+    let objects = render_chart(&CLUSTER, "");
+    let rules = objects.iter().filter_map(|object| object["rules"].as_array()).flatten();
+    let writes = |rule: &&Value| {
+        rule["verbs"].as_array().unwrap().iter().any(|verb| !["get", "list", "watch"].contains(&verb.as_str().unwrap()))
+    };
+    let written: Vec<_> =
+        rules.filter(writes).map(|rule| format!("{} {}", rule["resources"], rule["resourceNames"])).collect();
+    assert_eq!(written, [r#"["validatingwebhookconfigurations"] ["drainguard"]"#, r#"["secrets"] ["drainguard-ca"]"#]);
+}
+
+#[test]
+fn the_schema_is_strict_describes_every_value_and_knows_every_rule() {
+    for values in ["replica=3", "config.mode=enforcing", "config.rules.zero-budgets=note", "tls.mode=existingSecret"] {
+        let output = CLUSTER.helm(4, &format!("template drainguard {CHART} --set {values}"));
+        assert!(
+            output.code == 1 && (output.stderr.contains("schema") || output.stderr.contains("is required")),
+            "{output:?}"
+        );
+    }
+    fn assert_described(name: &str, schema: &Value) {
+        if schema["description"].is_null() {
+            assert_eq!(schema["additionalProperties"], false, "{name}");
+            schema["properties"].as_object().unwrap().iter().for_each(|(name, schema)| assert_described(name, schema));
+        }
+    }
+    let schema: Value =
+        serde_json::from_str(&std::fs::read_to_string(format!("{CHART}/values.schema.json")).unwrap()).unwrap();
+    assert_described("values", &schema);
+    let rules = schema["properties"]["config"]["properties"]["rules"]["properties"].as_object().unwrap();
+    assert!(rules.len() == Rule::ALL.len() && Rule::ALL.iter().all(|rule| rules.contains_key(rule.name())));
+}
+
+#[test]
+fn its_config_is_one_that_drainguard_reads_even_with_an_unquoted_off() {
+    let values =
+        CLUSTER.sandbox.write("values.yaml", "config: {mode: off, rules: {missing-budget: off}, exempt: {names: [a]}}");
+    let config =
+        render_chart(&CLUSTER, &format!("-f {} --show-only templates/config.yaml", values.display())).remove(0);
+    let file = CLUSTER.sandbox.write("rendered-config.yaml", config["data"]["config.yaml"].as_str().unwrap());
+    let settings = drainguard::manifest::read_settings(&file).unwrap();
+    assert_eq!((settings.mode, settings.severity(Rule::MissingBudget)), (drainguard::lint::Mode::Off, None));
+}

@@ -1,0 +1,102 @@
+//! Writes to workloads, their scale and their autoscalers: they warn, and `strict` denies them.
+
+use serde_json::{Value, json};
+
+use crate::{
+    CLUSTER, WEBHOOK,
+    harness::{Output, client::path, eventually, manifests::*, webhook::Webhook},
+    options, strict_namespace,
+};
+
+pub fn warns_and_strict_denies(rule: &str, stored: &[Value], write: impl Fn(&str) -> Output) {
+    let (usual, strict) = (WEBHOOK.namespace(), strict_namespace());
+    for namespace in [&usual, &strict] {
+        CLUSTER.apply(namespace, "", stored).assert_silent();
+    }
+    write(&usual).assert_warned(rule);
+    write(&strict).assert_denied(rule);
+}
+
+fn sound_pair(kind: &str) -> [Value; 2] {
+    [workload(kind, "web", 3), min_available("web", 2)]
+}
+
+#[test]
+fn lowering_replicas() {
+    for kind in ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"] {
+        warns_and_strict_denies("too-few-replicas", &sound_pair(kind), |namespace| {
+            CLUSTER.apply(namespace, "", &[workload(kind, "web", 2)])
+        });
+        warns_and_strict_denies("too-few-replicas", &sound_pair(kind), |namespace| {
+            CLUSTER.kubectl(&format!("scale -n {namespace} {kind}/web --replicas 2"))
+        });
+    }
+}
+
+#[test]
+fn adding_or_lowering_an_hpa() {
+    let [web, budget] = sound_pair("Deployment");
+    let lower = |namespace: &str| CLUSTER.apply(namespace, "", &[hpa(&web, 2)]);
+    warns_and_strict_denies("autoscaler-floor", &[web.clone(), budget.clone()], lower);
+    warns_and_strict_denies("autoscaler-floor", &[web.clone(), hpa(&web, 3), budget], lower);
+}
+
+#[test]
+fn a_label_change_that_creates_an_overlap() {
+    let front = with_spec(max_unavailable("front", 1), selecting(json!({"app": null, "tier": "front"})));
+    let relabel = |namespace: &str| {
+        CLUSTER.apply(namespace, "", &[with_pod_labels(deployment("web", 3), json!({"tier": "front"}))])
+    };
+    warns_and_strict_denies("overlapping-budgets", &[deployment("web", 3), max_unavailable("web", 1), front], relabel);
+}
+
+#[test]
+fn a_new_job_or_cron_job_under_a_budget() {
+    for kind in ["Job", "CronJob"] {
+        let add = |namespace: &str| {
+            CLUSTER.apply(namespace, "", &[with_pod_labels(workload(kind, "task", 1), json!({"app": "web"}))])
+        };
+        warns_and_strict_denies("uncountable-pods", &[deployment("web", 3), max_unavailable("web", 1)], add);
+    }
+}
+
+#[test]
+fn strict_lets_through_controllers_scaling_to_zero_and_steps_towards_a_fix() {
+    let namespace = strict_namespace();
+    CLUSTER.apply(&namespace, "", &[deployment("web", 4), min_available("web", 3)]).assert_silent();
+    let scale = |flags: &str| CLUSTER.kubectl(&format!("scale -n {namespace} deployment/web {flags}"));
+    scale("--replicas 2 --as system:serviceaccount:keda:keda-operator --as-group system:masters")
+        .assert_warned("too-few-replicas");
+    scale("--replicas 3").assert_warned("too-few-replicas");
+    scale("--replicas 0").assert_silent();
+}
+
+#[test]
+fn updates_that_cannot_change_a_verdict_never_leave_the_api_server() {
+    let webhook = Webhook::start(&CLUSTER, &options(""));
+    let (namespace, web) = (webhook.namespace(), deployment("web", 3));
+    let reviews = || webhook.total("drainguard_reviews_total");
+    let before = reviews();
+    CLUSTER.create_all(
+        &namespace,
+        &[web.clone(), max_unavailable("web", 1), hpa(&web, 2), workload("CronJob", "task", 1)],
+    );
+    for words in [
+        "set image deployment/web main=example/next",
+        "set image cronjob/task main=example/next",
+        "label pdb web a=b",
+        "annotate hpa web a=b",
+        "create job run --from cronjob/task",
+    ] {
+        CLUSTER.kubectl(&format!("-n {namespace} {words}")).assert_silent();
+    }
+    let replica_sets = format!("/apis/apps/v1/namespaces/{namespace}/replicasets");
+    eventually("the rollout has begun", || CLUSTER.list(&replica_sets).len() == 2);
+    CLUSTER.delete(&path(&namespace, &web)).success();
+    assert_eq!(reviews() - before, 4.0);
+    let failures = CLUSTER.kubectl("get --raw /metrics").stdout;
+    assert!(
+        !failures.contains("apiserver_admission_match_condition_evaluation_errors_total{"),
+        "a match condition failed"
+    );
+}

@@ -1,0 +1,162 @@
+//! Small, valid objects. Each takes the label `app` from its name unless told otherwise.
+
+use serde_json::{Value, json};
+
+/// A JSON merge patch.
+pub fn with(mut object: Value, patch: Value) -> Value {
+    let (Some(fields), Value::Object(changes)) = (object.as_object_mut(), &patch) else { return patch };
+    for (key, change) in changes {
+        match (fields.remove(key), change) {
+            (_, Value::Null) => {}
+            (old, change) => drop(fields.insert(key.clone(), with(old.unwrap_or(json!({})), change.clone()))),
+        }
+    }
+    object
+}
+
+pub fn with_spec(object: Value, spec: Value) -> Value {
+    with(object, json!({"spec": spec}))
+}
+
+pub fn with_metadata(object: Value, metadata: Value) -> Value {
+    with(object, json!({"metadata": metadata}))
+}
+
+pub fn with_pod_labels(workload: Value, labels: Value) -> Value {
+    let template = json!({"template": {"metadata": {"labels": labels}}});
+    match workload["kind"].as_str() {
+        Some("Pod") => with_metadata(workload, json!({"labels": labels})),
+        Some("CronJob") => with_spec(workload, json!({"jobTemplate": {"spec": template}})),
+        _ => with_spec(workload, template),
+    }
+}
+
+/// JSON is YAML.
+pub fn yaml(objects: &[Value]) -> String {
+    objects.iter().map(|object| format!("---\n{object}\n")).collect()
+}
+
+pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn selecting(labels: Value) -> Value {
+    json!({"selector": {"matchLabels": labels}})
+}
+
+pub fn budget(name: &str, spec: Value) -> Value {
+    let base = with(selecting(json!({"app": name})), json!({"unhealthyPodEvictionPolicy": "AlwaysAllow"}));
+    object("policy/v1", "PodDisruptionBudget", name, with(base, spec))
+}
+
+pub fn min_available(name: &str, amount: impl Into<Value>) -> Value {
+    budget(name, json!({"minAvailable": amount.into()}))
+}
+
+pub fn max_unavailable(name: &str, amount: impl Into<Value>) -> Value {
+    budget(name, json!({"maxUnavailable": amount.into()}))
+}
+
+pub fn named(object: Value, name: &str) -> Value {
+    with_metadata(object, json!({"name": name}))
+}
+
+fn pod_spec() -> Value {
+    json!({"containers": [{"name": "main", "image": "example/app"}]})
+}
+
+pub fn pod(name: &str, app: &str) -> Value {
+    with_pod_labels(object("v1", "Pod", name, pod_spec()), json!({"app": app}))
+}
+
+/// `replicas` is also a Job's parallelism.
+pub fn workload(kind: &str, name: &str, replicas: u32) -> Value {
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec()});
+    let spec = with(selecting(json!({"app": name})), json!({"replicas": replicas, "template": template}));
+    let job = json!({"parallelism": replicas, "template": with_spec(template, json!({"restartPolicy": "Never"}))});
+    match kind {
+        "Deployment" | "ReplicaSet" => object("apps/v1", kind, name, spec),
+        "StatefulSet" => {
+            object("apps/v1", kind, name, with(spec, json!({"serviceName": name, "podManagementPolicy": "Parallel"})))
+        }
+        "DaemonSet" => object("apps/v1", kind, name, with(spec, json!({"replicas": null}))),
+        "ReplicationController" => {
+            object("v1", kind, name, with(spec, json!({"selector": {"matchLabels": null, "app": name}})))
+        }
+        "Job" => object("batch/v1", kind, name, job),
+        "CronJob" => object("batch/v1", kind, name, json!({"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job}})),
+        "Rollout" => object("argoproj.io/v1alpha1", kind, name, spec),
+        _ => object("example.test/v1", kind, name, json!({"replicas": replicas})),
+    }
+}
+
+pub fn deployment(name: &str, replicas: u32) -> Value {
+    workload("Deployment", name, replicas)
+}
+
+pub fn without_replicas(workload: Value) -> Value {
+    with_spec(workload, json!({"replicas": null}))
+}
+
+pub fn reference(target: &Value) -> Value {
+    json!({"apiVersion": target["apiVersion"], "kind": target["kind"], "name": target["metadata"]["name"]})
+}
+
+pub fn hpa(target: &Value, floor: u32) -> Value {
+    let spec = json!({"scaleTargetRef": reference(target), "minReplicas": floor, "maxReplicas": 20});
+    object("autoscaling/v2", "HorizontalPodAutoscaler", super::client::name(target), spec)
+}
+
+pub fn scaled_object(target: &Value, floor: u32) -> Value {
+    object(
+        "keda.sh/v1alpha1",
+        "ScaledObject",
+        super::client::name(target),
+        json!({"scaleTargetRef": reference(target), "minReplicaCount": floor}),
+    )
+}
+
+/// `owner` must be the stored object, which has a uid.
+pub fn owned_by(object: Value, owner: &Value) -> Value {
+    with_metadata(
+        object,
+        json!({"ownerReferences": [with(reference(owner), json!({"uid": owner["metadata"]["uid"], "controller": true}))]}),
+    )
+}
+
+pub fn definition(api_version: &str, kind: &str, has_scale: bool) -> Value {
+    let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+    let scale = has_scale
+        .then(|| json!({"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}}));
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let versions = json!([{"name": version, "served": true, "storage": true, "schema": schema, "subresources": scale}]);
+    let spec =
+        json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": versions});
+    object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &format!("{plural}.{group}"), spec)
+}
+
+/// Rollout, ScaledObject, a Widget that has a scale, and a Gadget that has none.
+pub fn definitions() -> [Value; 4] {
+    [
+        definition("argoproj.io/v1alpha1", "Rollout", true),
+        definition("keda.sh/v1alpha1", "ScaledObject", false),
+        definition("example.test/v1", "Widget", true),
+        definition("example.test/v1", "Gadget", false),
+    ]
+}
+
+/// A review as the API server sends it.
+pub fn review(namespace: &str, object: &Value, old: Option<&Value>) -> Value {
+    let (group, version) = object["apiVersion"].as_str().unwrap().split_once('/').unwrap_or(("", "v1"));
+    let kind = json!({"group": group, "version": version, "kind": object["kind"]});
+    let resource =
+        json!({"group": group, "version": version, "resource": object["kind"].as_str().unwrap().to_lowercase() + "s"});
+    let request = json!({
+        "uid": "5b1c7f0e-93a4-4d0e-8f55-0a6f1f0c2d11", "kind": kind, "resource": resource, "requestKind": kind, "requestResource": resource,
+        "name": object["metadata"]["name"], "namespace": namespace, "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
+        "userInfo": {"username": "admin", "uid": "1", "groups": ["system:masters", "system:authenticated"]},
+        "object": object, "oldObject": old, "dryRun": false,
+        "options": {"apiVersion": "meta.k8s.io/v1", "kind": "UpdateOptions", "fieldManager": "kubectl-client-side-apply"},
+    });
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+}

@@ -1,0 +1,164 @@
+//! Each way to install, and to leave.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{
+    CONFIGURATION, NODE, Release, SECRET, authorities, await_denials, await_no_pods, busybox, client_config,
+    harness::{CHART, eventually, https::Identity, manifests::*, run},
+    logs,
+};
+
+fn leftovers() -> Vec<String> {
+    let kinds = "all,secrets,configmaps,serviceaccounts,roles,rolebindings,pdb,clusterroles,clusterrolebindings,validatingwebhookconfigurations";
+    let names = NODE.kubectl(&format!("get {kinds} -A -o name")).success().stdout;
+    names.lines().filter(|name| name.contains("drainguard")).map(String::from).collect()
+}
+
+/// Posts a review from inside an ordinary pod's network namespace.
+fn post_from_a_pod(namespace: &str, path: &str) -> String {
+    let address = NODE.get("/api/v1/namespaces/drainguard/services/drainguard")["spec"]["clusterIP"].take();
+    let pod_ip = NODE.get(&format!("/api/v1/namespaces/{namespace}/pods/curious"))["status"]["podIP"].take();
+    let script = r#"for network in /run/netns/*; do
+        if nsenter --net="$network" ip -o address | grep -q " $0/"; then
+            nsenter --net="$network" curl -sk --max-time 10 -w '%{http_code}' -d @- "https://$1$2"
+        fi
+    done"#;
+    let body = review("default", &max_unavailable("web", 0), None).to_string();
+    run(Command::new("sh").args(["-c", script, pod_ip.as_str().unwrap(), address.as_str().unwrap(), path]), body).stdout
+}
+
+#[test]
+fn default_values_with_helm_3_and_4() {
+    for helm in [3, 4] {
+        let release = Release::install(helm, "");
+        let namespace = NODE.new_namespace(json!({}));
+        NODE.apply(&namespace, "", &[busybox(deployment("web", 1)), min_available("web", 1)])
+            .assert_denied("too-few-replicas");
+        NODE.apply(&namespace, "", &[max_unavailable("web", 1)]).assert_silent();
+        for left_out in ["kube-system", "drainguard"] {
+            assert!(NODE.dry_run(left_out, &max_unavailable("web", 0)).is_silent());
+        }
+        NODE.helm(helm, "test drainguard -n drainguard --timeout 90s").success();
+
+        eventually("the pod can be created", || {
+            NODE.create(&namespace, &busybox(pod("curious", "curious"))).code == 201
+        });
+        NODE.kubectl(&format!("-n {namespace} wait pod/curious --for condition=Ready --timeout 60s")).success();
+        for path in ["/", "/validate", &format!("/validate/{}", "0".repeat(32))] {
+            assert_eq!(post_from_a_pod(&namespace, path), "there is nothing at this path\n404");
+        }
+        let private = client_config()["service"]["path"].as_str().unwrap().to_owned();
+        assert!(post_from_a_pod(&namespace, &private).contains("zero-budget") && !logs().contains(&private));
+
+        NODE.kubectl("-n drainguard scale deployment/drainguard --replicas 0").success();
+        await_no_pods();
+        NODE.apply(&namespace, "", &[min_available("web", 1), deployment("other", 0)]).assert_silent();
+        NODE.kubectl(&format!("delete namespace {namespace} --wait=false")).success();
+        drop(release);
+        eventually("nothing is left", || leftovers().is_empty());
+    }
+}
+
+#[test]
+fn a_deleted_secret_and_a_wiped_bundle_heal_and_uninstalling_leaves_nothing() {
+    let release = Release::install(4, "");
+    let before = client_config();
+    NODE.delete(SECRET).success();
+    eventually("a new CA is published next to the old", || authorities(client_config()["caBundle"].take()).len() == 2);
+    assert!(NODE.dry_run("default", &max_unavailable("web", 0)).is_denial("zero-budget"));
+
+    let wipe = [
+        "0/clientConfig/caBundle",
+        "1/clientConfig/caBundle",
+        "0/clientConfig/service/path",
+        "1/clientConfig/service/path",
+    ];
+    let wipe = json!(wipe.map(|field| json!({"op": "remove", "path": format!("/webhooks/{field}")})));
+    NODE.kubectl(&format!("patch validatingwebhookconfiguration drainguard --type json -p {wipe}")).success();
+    eventually("the bundle is back", || {
+        authorities(client_config()["caBundle"].take()) == authorities(NODE.get(SECRET)["data"]["ca.crt"].take())
+    });
+    await_denials();
+    assert_eq!(client_config()["service"], before["service"]);
+
+    // The emergency stop, and the way back.
+    NODE.delete(CONFIGURATION).success();
+    eventually("a bad budget passes", || NODE.dry_run("default", &max_unavailable("web", 0)).is_silent());
+    release.upgrade("");
+    await_denials();
+    drop(release);
+    eventually("nothing is left", || leftovers().is_empty());
+}
+
+#[test]
+fn helm_template_and_kubectl_apply() {
+    let manifest = NODE.helm(4, &format!("template drainguard {CHART} -n drainguard --skip-tests")).success().stdout;
+    let kubectl = |words| run(&mut NODE.kubectl_command(words), &manifest).success();
+    kubectl("apply -f -");
+    await_denials();
+    let state = || (client_config(), NODE.get(SECRET)["data"].take());
+    let before = state();
+    for again in ["apply -f -", "apply --server-side -f -"] {
+        kubectl(again);
+        assert_eq!(state(), before);
+    }
+    assert!(NODE.dry_run("default", &max_unavailable("web", 0)).is_denial("zero-budget"));
+    kubectl("delete -f -");
+    await_no_pods();
+}
+
+#[test]
+fn an_existing_secret_is_served_published_and_reloaded() {
+    let store = |method, path: &str| {
+        let identity = Identity::new("drainguard.drainguard.svc");
+        let data = json!({"ca.crt": identity.ca, "tls.crt": identity.certificate, "tls.key": identity.key});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "stringData": data});
+        NODE.call(method, &format!("/api/v1/namespaces/drainguard/secrets{path}"), &secret).success();
+    };
+    store("POST", "");
+    let _release = Release::install(3, "--set tls.mode=existingSecret,tls.existingSecret.name=own");
+    assert!(client_config()["service"]["path"].as_str().unwrap().len() > 32);
+    store("PUT", "/own");
+    eventually("both replicas have reloaded", || logs().matches("loaded a new certificate").count() == 2);
+    eventually("the new CA is published", || authorities(client_config()["caBundle"].take()).len() == 2);
+    await_denials();
+    assert!(NODE.pods("drainguard").iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0));
+}
+
+#[test]
+fn can_drain_foretells_a_real_drain_of_running_pods() {
+    let namespace = NODE.new_namespace(json!({}));
+    NODE.create_all(&namespace, &[busybox(deployment("web", 2)), max_unavailable("web", 1)]);
+    let budget = crate::harness::client::path(&namespace, &max_unavailable("web", 1));
+    let forecast = |allowed: u32| -> Value {
+        eventually("the budget has room", || NODE.get(&budget)["status"]["disruptionsAllowed"] == allowed);
+        run(
+            NODE.sandbox.command(env!("CARGO_BIN_EXE_drainguard")).args([
+                "can-drain",
+                "node-0",
+                "--force",
+                "-o",
+                "json",
+            ]),
+            "",
+        )
+        .json()["nodes"][0]
+            .take()
+    };
+    let drain = |seconds| NODE.kubectl(&format!("drain node-0 --force --timeout {seconds}s"));
+
+    // The only node has no other to send the first pod's replacement to.
+    assert_eq!(forecast(1)["blockers"][0]["reason"], "no-other-node");
+    let hung = drain(12);
+    NODE.kubectl("uncordon node-0").success();
+    assert!(hung.code == 1 && hung.stderr.contains("would violate the pod's disruption budget"), "{hung:?}");
+
+    NODE.patch(&budget, json!({"spec": {"maxUnavailable": 2}}));
+    assert_eq!(forecast(2)["verdict"], "free");
+    let finished = drain(90);
+    NODE.kubectl("uncordon node-0").success();
+    NODE.kubectl(&format!("delete namespace {namespace} --wait=false")).success();
+    finished.success();
+}
