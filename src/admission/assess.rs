@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     lint::{Finding, Linter, Mode, Rule, Severity, rules::selects_nothing},
-    model::{Budget, Kind, Object, Role, Scene, Selector, Template, View},
+    model::{Budget, Kind, Object, Scene, Selector, Template, View, in_order},
 };
 
 /// More findings than this would not fit the API server's limit on warnings.
@@ -27,14 +27,13 @@ pub struct Context<'a> {
 struct Heard {
     finding: Finding,
     denies: bool,
-    /// Whether the denial rests on the written budget alone.
+    /// Whether the denial holds even if no other object can be read.
     unaided: bool,
 }
 
 #[derive(Default)]
 pub struct Assessment {
     heard: Vec<Heard>,
-    pub mode: Mode,
     /// Whether the view may simply not have seen the objects that would decide.
     pub lacks_facts: bool,
     pub rests_on_live_pods: bool,
@@ -73,12 +72,10 @@ impl Context<'_> {
         if let Some(budget) = new.as_budget() {
             return Some(visit(&before, &after, &new, &[budget]));
         }
-        let mut budgets = after.budgets_over(new.subject()).into_vec();
+        let mut budgets = after.budgets_over(new.subject());
         if let Some(old) = old.as_ref().filter(|old| old.subject() != new.subject() || template(old) != template(&new))
         {
-            budgets.extend(before.budgets_over(old.subject()));
-            budgets.sort_unstable_by_key(|budget| &budget.id);
-            budgets.dedup_by_key(|budget| &budget.id);
+            budgets = in_order(budgets.into_iter().chain(before.budgets_over(old.subject())));
         }
         Some(visit(&before, &after, &new, &budgets))
     }
@@ -99,7 +96,7 @@ impl Context<'_> {
     }
 
     pub fn assess(&self, view: &View) -> Assessment {
-        let mut assessment = Assessment { mode: self.mode, ..Assessment::default() };
+        let mut assessment = Assessment::default();
         let visited = self.around(view, |before, after, new, budgets| {
             for budget in budgets {
                 if assessment.heard.len() < MOST_FINDINGS {
@@ -132,7 +129,8 @@ impl Context<'_> {
         let changes_spec = is_written && !self.write.being_deleted && old.is_none_or(|old| !old.same_spec(budget));
         if changes_spec && budget.selector.is_some() {
             let newly_empty = scene.shares.is_empty() && old.is_none_or(|old| old.selector != budget.selector);
-            assessment.lacks_facts |= newly_empty || scene.running().any(|share| share.unit.role == Role::Unknown);
+            // No watch reports a custom owner's scale.
+            assessment.lacks_facts |= newly_empty || scene.custom_owners().next().is_some();
         }
         let fired = self.linter.fired(&scene, Severity::Warning);
         if fired.is_empty() {

@@ -26,7 +26,6 @@ pub fn is_introduced(linter: &Linter, rule: Rule, before: Option<&Scene>, after:
 }
 
 fn new_rivals<'a>(before: Option<&'a Scene>, after: &'a Scene) -> impl Iterator<Item = &'a Rival<'a>> {
-    let harmless = |meeting| matches!(meeting, Meeting::Pods { stop_a_drain: false, .. });
     let is_new = move |rival: &&Rival| match before.and_then(|before| before.meeting(rival.budget)) {
         None => true,
         // The first pods of two budgets that were bound to meet.
@@ -34,9 +33,9 @@ fn new_rivals<'a>(before: Option<&'a Scene>, after: &'a Scene) -> impl Iterator<
             matches!(rival.meeting, Meeting::Pods { .. })
                 && before.is_some_and(|before| before.budget.selector == after.budget.selector)
         }
-        Some(meeting) => harmless(meeting),
+        Some(meeting) => meeting.is_harmless(),
     };
-    after.rivals.iter().filter(move |rival| !harmless(rival.meeting)).filter(is_new)
+    after.rivals.iter().filter(move |rival| !rival.meeting.is_harmless()).filter(is_new)
 }
 
 /// Whether the error would stand whatever else the release that is being applied goes on to change.
@@ -58,7 +57,7 @@ pub fn outlasts_the_release(writer: Writer, rule: Rule, before: Option<&Scene>, 
     }
 }
 
-/// Whether the budget's own spec is all that the rule reads.
+/// Whether the budget's own spec is enough for the rule to fire. Other objects can at most soften it.
 pub fn stands_alone(rule: Rule) -> bool {
     matches!(rule, Rule::ZeroBudget | Rule::MissingUnhealthyPolicy)
 }

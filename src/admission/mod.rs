@@ -8,7 +8,7 @@ mod verdict;
 mod write;
 mod writer;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -25,9 +25,6 @@ use crate::{
 use assess::{Assessment, Context};
 use memory::Memory;
 use write::Write;
-
-/// A denial that rests on no other object waits only this long for the namespace's label.
-const MODE_READ: Duration = Duration::from_millis(500);
 
 pub struct Reviewer {
     settings: Arc<Settings>,
@@ -56,7 +53,7 @@ impl Reviewer {
         };
         let now = jiff::Timestamp::now();
         let linter = Linter::at(&self.settings, now);
-        let context = Context { linter, review, write: &write, now: now.as_second(), mode: Mode::Off };
+        let context = Context { linter, review, write: &write, now: now.as_second(), mode: self.settings.mode };
         let (hoped, doubted) = self.consult_index(&context);
         let verdict = if doubted {
             Box::pin(self.settle(&context, hoped, deadline)).await
@@ -87,7 +84,7 @@ impl Reviewer {
             if context.mode == Mode::Off {
                 return (Assessment::default(), false);
             }
-            let stored = View::default().under(stored);
+            let stored = View::default().overlaid_with(stored);
             let hoped = memory.over(&stored, review);
             let assessment = context.assess(&hoped);
             // A remembered write may have failed since, so it must not hide an error either.
@@ -103,19 +100,14 @@ impl Reviewer {
     }
 
     async fn settle(&self, context: &Context<'_>, hoped: Assessment, deadline: Instant) -> Verdict {
-        let review = context.review;
-        if hoped.denies_unaided() {
-            let label = timeout_at(deadline.min(Instant::now() + MODE_READ), self.live.mode(&review.namespace)).await;
-            // Its label may have been set a moment ago.
-            if label.ok().and_then(Result::ok).is_none_or(|label| self.mode(review, label) == hoped.mode) {
-                return hoped.into_denial(self.settings.allow_waivers, true);
-            }
-        }
         let cause = match timeout_at(deadline, self.confirm(context)).await {
             Ok(Ok(verdict)) => return verdict,
             Ok(Err(error)) => error.to_string(),
             Err(_) => "the API server did not answer in time".into(),
         };
+        if hoped.denies_unaided() {
+            return hoped.into_denial(self.settings.allow_waivers, true);
+        }
         let unchecked =
             format!("could not check this write against the live objects of its namespace, so it is allowed: {cause}");
         Verdict::unchecked(hoped.findings(), &unchecked)
@@ -130,19 +122,20 @@ impl Reviewer {
         }
         // The index may know of budgets that meet the workload only on a label of its live pods.
         let mut selectors =
-            self.index.read(&review.namespace, |stored, _| context.selectors(&View::default().under(stored)));
+            self.index.read(&review.namespace, |stored, _| context.selectors(&View::default().overlaid_with(stored)));
         selectors.extend(context.selectors(&self.memory.lock().over(&View::of(&snapshot.contents), review)));
         selectors.sort_unstable();
         selectors.dedup();
 
-        let assess = |pods: &Namespace| context.assess(&View::of(&snapshot.contents).under(Some(pods)));
+        let assess = |pods: &Namespace| context.assess(&View::of(&snapshot.contents).overlaid_with(Some(pods)));
         let mut pods = self.live.pods(&review.namespace, &snapshot, &selectors, Consistency::Cached).await?;
         let mut stored = assess(&pods);
         if stored.denies() && stored.rests_on_live_pods {
             pods = self.live.pods(&review.namespace, &snapshot, &selectors, Consistency::Latest).await?;
             stored = assess(&pods);
         }
-        let hoped = context.assess(&self.memory.lock().over(&View::of(&snapshot.contents).under(Some(&pods)), review));
+        let hoped =
+            context.assess(&self.memory.lock().over(&View::of(&snapshot.contents).overlaid_with(Some(&pods)), review));
         // In the real run, the bundle's earlier objects would have been stored by now.
         let denies = stored.denies() && (hoped.denies() || !review.is_dry_run());
         Ok(if denies {

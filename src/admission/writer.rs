@@ -35,7 +35,7 @@ impl Writer {
 
     /// Who presumably wrote a budget that is already stored.
     pub fn presumed(budget: &Budget) -> Self {
-        if budget.marks.same_release(&budget.marks) { Self::ReleaseTool } else { Self::Other }
+        if budget.marks.is_marked() { Self::ReleaseTool } else { Self::Other }
     }
 
     /// Whether the release that is being applied may change `other` next.

@@ -100,7 +100,7 @@ pub fn can_drain(args: &CanDrain, access: &Access) -> anyhow::Result<Status> {
         survey.read(None, |kind| !matches!(kind, Kind::Hpa | Kind::ScaledObject)).await.context(NO_BUDGETS)?;
         Ok((nodes, chosen))
     })?;
-    if let Some(gap) = gaps.iter().find(|gap| gap.what == "pods") {
+    if let Some(gap) = gaps.iter().find(|gap| gap.is_all_pods()) {
         bail!("{gap}");
     }
     let forecaster = Forecaster::new(&namespaces, &nodes, args.force, Timestamp::now().as_second());

@@ -1,93 +1,16 @@
 //! Requests to the API server, each with a deadline and an error that names its cause.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use anyhow::Context;
 use bytes::Bytes;
 use http::{Method, Request, header};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
-use kube::{
-    Client, Config,
-    client::Body,
-    config::{AuthInfo, KubeConfigOptions, Kubeconfig},
-};
+use kube::{Client, client::Body};
 use serde::de::DeserializeOwned;
 
 /// The API server gives up on an ordinary request after a minute.
 const LONGEST_SILENCE: Duration = Duration::from_secs(65);
-
-/// Which cluster to reach, and as whom, in kubectl's terms.
-#[derive(Clone, Default)]
-pub struct Access {
-    pub kubeconfig: Option<PathBuf>,
-    pub options: KubeConfigOptions,
-    pub server: Option<http::Uri>,
-    pub token: Option<String>,
-    pub as_user: Option<String>,
-    pub as_groups: Vec<String>,
-    pub request_timeout: Option<Duration>,
-}
-
-impl Access {
-    async fn config(&self) -> anyhow::Result<Config> {
-        let KubeConfigOptions { context, cluster, user } = &self.options;
-        let mut config = match &self.kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path)
-                    .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
-                Config::from_custom_kubeconfig(file, &self.options).await.context("cannot use the kubeconfig")?
-            }
-            None => match Config::from_kubeconfig(&self.options).await {
-                Ok(config) => config,
-                // A cluster that was asked for by name is never swapped for the one that this pod runs in.
-                Err(error) => {
-                    let named = std::env::var_os("KUBECONFIG").is_some()
-                        || context.is_some()
-                        || cluster.is_some()
-                        || user.is_some();
-                    let own = if named { None } else { Config::incluster().ok() };
-                    own.ok_or(error).context("no cluster to reach: set KUBECONFIG or pass --kubeconfig")?
-                }
-            },
-        };
-        config.cluster_url = self.server.clone().unwrap_or(config.cluster_url);
-        if let Some(token) = &self.token {
-            config.auth_info = AuthInfo { token: Some(token.clone().into()), ..AuthInfo::default() };
-        }
-        if let Some(user) = &self.as_user {
-            config.auth_info.impersonate = Some(user.clone());
-            config.auth_info.impersonate_groups = Some(self.as_groups.clone());
-        }
-        Ok(config)
-    }
-
-    /// A client that waits and tries again when the API server is overloaded.
-    pub async fn patient(&self) -> anyhow::Result<Api> {
-        self.connect(true).await
-    }
-
-    /// A client whose caller decides about trying again.
-    pub async fn prompt(&self) -> anyhow::Result<Api> {
-        self.connect(false).await
-    }
-
-    async fn connect(&self, default_retry: bool) -> anyhow::Result<Api> {
-        let mut config = self.config().await?;
-        config.default_retry = default_retry;
-        config.headers.push((
-            header::USER_AGENT,
-            header::HeaderValue::from_static(concat!("drainguard/", env!("CARGO_PKG_VERSION"))),
-        ));
-        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = Client::try_from(config).context("cannot use the cluster's credentials")?;
-        Ok(Api {
-            client,
-            server,
-            silence: self.request_timeout.filter(|limit| !limit.is_zero()).unwrap_or(LONGEST_SILENCE),
-        })
-    }
-}
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -137,6 +60,10 @@ impl Answer<'_> {
 }
 
 impl Api {
+    pub(super) fn new(client: Client, server: String, timeout: Option<Duration>) -> Self {
+        Self { client, server, silence: timeout.filter(|limit| !limit.is_zero()).unwrap_or(LONGEST_SILENCE) }
+    }
+
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }

@@ -106,8 +106,8 @@ impl Feed<'_> {
 
     /// Marks the source stale, and returns how long to back off.
     fn fail(&mut self, error: &ApiError) -> Duration {
-        // The definition was removed, or the version is ahead of a restored etcd.
-        if matches!(error.code(), Some(404 | 504)) {
+        // The definition was removed, or the API server was away for long enough to have been restored from a backup.
+        if matches!(error.code(), Some(404 | 504)) || (self.faults >= 3 && !matches!(error.code(), Some(403 | 429))) {
             self.version = None;
         }
         if self.faults.is_multiple_of(12) {

@@ -201,7 +201,7 @@ impl LiveReader {
         let mut layer = Namespace::default();
         self.add_pods(namespace, snapshot, selectors, consistency, &mut layer).await?;
         // Where a label of live pods decides, the workload's unselected pods count as well.
-        let view = View::of(&snapshot.contents).under(Some(&layer));
+        let view = View::of(&snapshot.contents).overlaid_with(Some(&layer));
         let mut siblings = BTreeSet::new();
         for selector in selectors {
             let templates =

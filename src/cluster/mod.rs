@@ -1,5 +1,6 @@
 //! Everything that is read from an API server: watches, the index, live reads and one-off surveys.
 
+mod access;
 mod api;
 mod feed;
 mod index;
@@ -9,10 +10,11 @@ mod scale;
 mod source;
 mod survey;
 
-pub use api::{Access, Api, ApiError};
-pub use feed::{Event, run_feeds, watch};
+pub use access::Access;
+pub use api::{Api, ApiError};
+pub use feed::{run_feeds, watch};
 pub use index::{Health, Index};
-pub use live::{Consistency, LiveReader, Snapshot};
+pub use live::{Consistency, LiveReader};
 pub use scale::Scales;
 pub use source::Source;
 pub use survey::{Gap, SeenPod, Survey, SurveyedNamespace};

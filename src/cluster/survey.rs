@@ -28,6 +28,12 @@ pub struct Gap {
     pub why: String,
 }
 
+impl Gap {
+    pub fn is_all_pods(&self) -> bool {
+        self.what == WHOLE_PODS.name
+    }
+}
+
 pub struct SeenPod {
     pub status: PodStatus,
     /// The names of the budgets that select it.
@@ -74,7 +80,8 @@ impl<'a> Survey<'a> {
         let others = others.into_iter().filter(|found| wanted(found.1)).map(async |(source, kind)| {
             self.tolerate(source.name, self.list(source, query, |raw| self.add_object(raw, kind)).await);
         });
-        let pods = async { self.tolerate("pods", self.list(&WHOLE_PODS, query, |raw| self.add_pod(raw)).await) };
+        let pods =
+            async { self.tolerate(WHOLE_PODS.name, self.list(&WHOLE_PODS, query, |raw| self.add_pod(raw)).await) };
         futures::join!(join_all(others), pods);
         Ok(())
     }
@@ -96,8 +103,8 @@ impl<'a> Survey<'a> {
             let mut custom: BTreeSet<&Id> = contents.pod_owners().filter(|id| id.kind.is_custom()).collect();
             let view = View::of(contents);
             if !all && !custom.is_empty() {
-                let shares = contents.budgets().flat_map(|budget| Scene::new(&view, budget).shares);
-                custom = shares.map(|share| share.unit.id).filter(|id| id.kind.is_custom()).collect();
+                let owners = |budget| Scene::new(&view, budget).custom_owners().collect::<Vec<_>>();
+                custom = contents.budgets().flat_map(owners).collect();
             }
             owners.extend(custom.into_iter().map(|id| (name.clone(), id.clone())));
         }

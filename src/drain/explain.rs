@@ -6,23 +6,39 @@ use crate::{
     model::{Condition, Kind, NodeStatus, PodStatus, Scene, Text, View},
 };
 
-/// How long a new pod may take to turn Ready, or a finalizer to finish, before it counts as stuck.
+/// How long a new pod may take to turn Ready, or an old one to go, before it counts as stuck.
 const PATIENCE_SECONDS: i64 = 120;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Overlap,
+    NoRoom,
+    Spent,
+    Unready,
+    SyncFailed,
+    NotObserved,
+    NoOtherNode,
+    NotReplaced,
+    NeedsForce,
+    NodeLost,
+    Terminating,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Cause {
-    pub reason: &'static str,
+    pub reason: Reason,
     pub message: String,
     pub fix: String,
 }
 
-fn cause(reason: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Cause {
+fn cause(reason: Reason, message: impl Into<String>, fix: impl Into<String>) -> Cause {
     Cause { reason, message: message.into(), fix: fix.into() }
 }
 
 pub(super) fn overlap(budgets: &[Text]) -> Cause {
     let message = format!("The budgets {} select the same pod, so its eviction fails.", list(budgets));
-    cause("overlap", message, "Delete one of them, or narrow its selector.")
+    cause(Reason::Overlap, message, "Delete one of them, or narrow its selector.")
 }
 
 /// What keeps a pod on its node whatever its budget says.
@@ -32,12 +48,12 @@ pub(super) fn own_obstacle(pod: &PodStatus, node_is_lost: bool, force: bool, now
     }
     if pod.owner.kind == Kind::Pod && !force {
         let fix = "Give it a controller, or drain with --force, which deletes it for good.";
-        return Some(cause("needs-force", "A pod without a controller makes kubectl drain refuse the node.", fix));
+        return Some(cause(Reason::NeedsForce, "A pod without a controller makes kubectl drain refuse the node.", fix));
     }
     if node_is_lost {
         let fix = "Bring the node back or delete it, or drain with --skip-wait-for-delete-timeout.";
         return Some(cause(
-            "node-lost",
+            Reason::NodeLost,
             "The node's kubelet has stopped reporting, so an evicted pod stays Terminating.",
             fix,
         ));
@@ -46,14 +62,27 @@ pub(super) fn own_obstacle(pod: &PodStatus, node_is_lost: bool, force: bool, now
 }
 
 pub fn stuck_terminating(pod: &PodStatus, now: i64) -> Option<Cause> {
-    let (_, finalizer) = pod
-        .finalizing
-        .as_deref()
-        .filter(|(due, _)| now - due > PATIENCE_SECONDS && !is_skipped(pod) && !pod.node.is_empty())?;
-    let message = format!(
-        "The finalizer {finalizer} keeps a terminating pod past its deadline, and a drain waits until it is gone."
-    );
-    Some(cause("finalizer", message, "Mend the controller behind the finalizer, or remove the finalizer."))
+    let (due, finalizer) = pod.deletion.as_deref()?;
+    if now - due <= PATIENCE_SECONDS || is_skipped(pod) || pod.node.is_empty() {
+        return None;
+    }
+    let (holder, fix) = match finalizer {
+        Some(name) => {
+            (format!("The finalizer {name}"), "Mend the controller behind the finalizer, or remove the finalizer.")
+        }
+        None => (format!("The kubelet of {}", pod.node), "Mend or delete that node, or delete the pod with --force."),
+    };
+    Some(cause(
+        Reason::Terminating,
+        format!("{holder} keeps {} Terminating past its deadline, and a drain waits until it is gone.", pod.name),
+        fix,
+    ))
+}
+
+/// Whether a kubelet is setting a new pod up, with no sign of trouble yet.
+pub(super) fn is_being_created(pod: &PodStatus, now: i64) -> bool {
+    let is_early = matches!(pod.waiting.as_deref(), Some("ContainerCreating" | "PodInitializing"));
+    is_early && pod.condition == Condition::Pending && now - pod.created < PATIENCE_SECONDS
 }
 
 pub(super) fn stall(
@@ -68,12 +97,13 @@ pub(super) fn stall(
     let needs = format!("{name} needs {}", count(status.required, "healthy pod"));
     if homeless {
         let message = format!("{needs}, and no other node can take the replacements of those that go first.");
-        return cause("no-other-node", message, "Add or uncordon a node, or drain fewer at once.");
+        return cause(Reason::NoOtherNode, message, "Add or uncordon a node, or drain fewer at once.");
     }
     if shrank {
         let message = format!("{needs}, and nothing replaces the pods without a controller that go first.");
-        return cause("not-replaced", message, "Give them a controller, or lower the budget.");
+        return cause(Reason::NotReplaced, message, "Give them a controller, or lower the budget.");
     }
+    // A forecast states facts, which no config switches off.
     let settings = Settings::default();
     let (linter, scene) = (Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH), Scene::new(view, guard.budget));
     // A Job that has yet to run fails no budget today.
@@ -83,9 +113,9 @@ pub(super) fn stall(
     let unsound = linter.fired(&scene, Severity::Warning).into_iter().find(applies).filter(|_| holds_ready);
     match unsound.map(|(rule, severity)| linter.describe(&scene, rule, severity)) {
         Some(finding) if status.sync_failure.is_some() => {
-            cause("sync-failed", &finding.problem, finding.advice().unwrap_or_default())
+            cause(Reason::SyncFailed, &finding.problem, finding.advice().unwrap_or_default())
         }
-        Some(finding) => cause("no-room", &finding.problem, finding.advice().unwrap_or_default()),
+        Some(finding) => cause(Reason::NoRoom, &finding.problem, finding.advice().unwrap_or_default()),
         None => present_state(guard, nodes, holds_ready),
     }
 }
@@ -95,14 +125,18 @@ fn present_state(guard: &Guard, nodes: &[NodeStatus], holds_ready: bool) -> Caus
     if let Some(failure) = &status.sync_failure {
         let message = format!("The disruption controller cannot count the pods of {name}: {failure}.");
         return cause(
-            "sync-failed",
+            Reason::SyncFailed,
             message,
             "Keep pods without a replica count out of its selector, or use an integer minAvailable.",
         );
     }
     if !status.observed {
         let message = format!("The disruption controller has not processed the latest change to {name}.");
-        return cause("not-observed", message, "Try again in a moment; if it lasts, look at kube-controller-manager.");
+        return cause(
+            Reason::NotObserved,
+            message,
+            "Try again in a moment; if it lasts, look at kube-controller-manager.",
+        );
     }
     let ailments = list(unhealthy(guard).map(|pod| format!("{} {}", pod.name, ailment(pod, nodes))));
     let missing = if ailments.is_empty() { "the others do not exist or are terminating".into() } else { ailments };
@@ -113,10 +147,10 @@ fn present_state(guard: &Guard, nodes: &[NodeStatus], holds_ready: bool) -> Caus
         status.expected
     );
     if holds_ready {
-        return cause("spent", message, "Bring those pods back to health, or add replicas.");
+        return cause(Reason::Spent, message, "Bring those pods back to health, or add replicas.");
     }
     let fix = "Set unhealthyPodEvictionPolicy: AlwaysAllow, or delete the pod.";
-    cause("unready", message + " Under its policy, an unready pod may not go either.", fix)
+    cause(Reason::Unready, message + " Under its policy, an unready pod may not go either.", fix)
 }
 
 fn unhealthy<'a>(guard: &'a Guard) -> impl Iterator<Item = &'a PodStatus> {
@@ -161,6 +195,37 @@ pub fn held_now(guards: &Guards, name: &str, now: i64) -> Option<(Cause, bool)> 
     };
     let replacing = guard.pods.iter().any(|pod| pod.status.condition == Condition::Terminating)
         || unhealthy(guard).any(is_new_revision);
-    let passing = cause.reason == "spent" && replacing && unhealthy(guard).all(is_starting);
+    let is_stuck = guard.pods.iter().any(|pod| stuck_terminating(&pod.status, now).is_some());
+    let passing = cause.reason == Reason::Spent && replacing && !is_stuck && unhealthy(guard).all(is_starting);
     Some((cause, passing))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        cluster::{SeenPod, SurveyedNamespace},
+        objects::{RawObject, RawPod},
+    };
+
+    /// A real API server cannot be made to show a deletion that began minutes ago.
+    #[test]
+    fn a_pod_that_stays_terminating_is_no_passing_rollout() {
+        let status = json!({"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 2});
+        let budget: RawObject =
+            serde_json::from_value(json!({"metadata": {"name": "db", "generation": 1}, "status": status})).unwrap();
+        let mut namespace = SurveyedNamespace::default();
+        namespace.budget_status.insert("db".into(), budget.budget_status());
+        namespace.contents.insert(budget.into_object(Kind::Budget).unwrap().unwrap(), 1);
+        for deleted in [None, Some("1970-01-01T00:00:00Z")] {
+            let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+            let pod = json!({"metadata": {"name": "db-0", "deletionTimestamp": deleted}, "spec": {"nodeName": "a"}, "status": ready});
+            let status = serde_json::from_value::<RawPod>(pod).unwrap().status();
+            namespace.pods.push(SeenPod { status, budgets: ["db".into()].into() });
+        }
+        let passes_at = |now| held_now(&Guards::of(&namespace), "db", now).unwrap().1;
+        assert!(passes_at(PATIENCE_SECONDS) && !passes_at(PATIENCE_SECONDS + 1));
+    }
 }

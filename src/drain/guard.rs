@@ -30,15 +30,16 @@ pub struct Guard<'a> {
 }
 
 /// Pods in any other condition go without a look at their budgets.
-pub(super) fn asks_its_budget(pod: &PodStatus) -> bool {
+fn asks_its_budget(pod: &PodStatus) -> bool {
     matches!(pod.condition, Condition::Ready | Condition::Unready)
 }
 
 impl Guard<'_> {
-    /// Whether an unready pod may go without taking one of the allowed evictions.
-    pub(super) fn frees_unready(&self, status: &BudgetStatus) -> bool {
-        self.budget.unhealthy_policy == Some(UnhealthyPolicy::AlwaysAllow)
-            || (status.healthy >= status.required && status.required > 0)
+    /// Whether the pod may go without taking one of the allowed evictions.
+    pub(super) fn goes_free(&self, pod: &PodStatus, status: &BudgetStatus) -> bool {
+        let always = self.budget.unhealthy_policy == Some(UnhealthyPolicy::AlwaysAllow);
+        let frees_unready = always || (status.healthy >= status.required && status.required > 0);
+        !asks_its_budget(pod) || (pod.condition == Condition::Unready && frees_unready)
     }
 }
 
@@ -77,8 +78,7 @@ impl<'a> Guards<'a> {
             return Answer::SeveralBudgets;
         }
         match budgets.first().and_then(|name| self.get(name)) {
-            Some(guard) if pod.condition == Condition::Unready && guard.frees_unready(guard.status) => Answer::Evicted,
-            Some(guard) if !guard.status.observed || guard.status.allowed == 0 => Answer::Held,
+            Some(guard) if !guard.goes_free(pod, guard.status) && guard.status.usable() == 0 => Answer::Held,
             _ => Answer::Evicted,
         }
     }

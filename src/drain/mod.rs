@@ -10,12 +10,13 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 pub use explain::{Cause, held_now, stuck_terminating};
-pub use guard::{Answer, Guard, Guards};
+pub use guard::{Answer, Guards};
 
 use crate::{
     cluster::{SeenPod, SurveyedNamespace},
     model::{Condition, Id, Kind, NodeStatus, PodStatus, Text, View},
 };
+use guard::Guard;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -88,7 +89,7 @@ pub struct Forecaster<'a> {
     now: i64,
 }
 
-pub fn is_skipped(pod: &PodStatus) -> bool {
+fn is_skipped(pod: &PodStatus) -> bool {
     pod.mirror || (pod.owner.kind == Kind::DaemonSet && pod.condition != Condition::Finished)
 }
 
@@ -139,7 +140,7 @@ impl<'a> Forecaster<'a> {
         exposed.retain(|(namespace, workload), lost| *lost >= 2 && self.areas[namespace].replicas[workload] == *lost);
         let pace = |((namespace, budget), pods): (_, Vec<_>)| {
             let Area { guards, view, .. } = &self.areas[namespace];
-            Some(((namespace, budget), pacing::pace(guards.get(budget)?, view, &pods, &drained, self.nodes)))
+            Some(((namespace, budget), pacing::pace(guards.get(budget)?, view, &pods, &drained, self.nodes, self.now)))
         };
         let paces = guarded.into_iter().filter_map(pace).collect();
         nodes.iter().map(|node| self.forecast_node(node, &paces, &exposed)).collect()

@@ -1,6 +1,6 @@
 //! Plays one budget's pods through a drain, round by round.
 
-use super::{Answer, Cause, Drained, Guard, explain, guard::asks_its_budget};
+use super::{Answer, Cause, Drained, Guard, explain};
 use crate::model::{BudgetStatus, Condition, Kind, NodeStatus, PodStatus, Scene, View};
 
 pub struct Pace {
@@ -22,42 +22,42 @@ pub fn grace(pod: &PodStatus) -> u64 {
     if pod.condition == Condition::Finished { 0 } else { pod.grace_seconds.into() }
 }
 
-pub fn pace(guard: &Guard, view: &View, pods: &[&PodStatus], drained: &Drained, nodes: &[NodeStatus]) -> Pace {
-    let has_a_place = |pod: &PodStatus| {
-        let fits = |node: &NodeStatus| pod.node_selector.as_ref().is_none_or(|wanted| node.labels.includes(wanted));
-        nodes.iter().any(|node| node.takes_pods && !drained.contains(node.name.as_str()) && fits(node))
-    };
+pub fn pace(
+    guard: &Guard,
+    view: &View,
+    pods: &[&PodStatus],
+    drained: &Drained,
+    nodes: &[NodeStatus],
+    now: i64,
+) -> Pace {
+    let stays = |node: &str| !drained.contains(node);
+    let has_a_place = |pod: &PodStatus| nodes.iter().any(|node| node.would_take(pod) && stays(&node.name));
+    let elsewhere = guard.pods.iter().map(|pod| &pod.status).filter(|pod| stays(&pod.node));
+    let mut arriving = elsewhere.filter(|pod| explain::is_being_created(pod, now)).count() as u32;
     let (mut status, mut waiting) = (guard.status.clone(), pods.to_vec());
     let (mut pace, mut homeless) = (Pace { rounds: 0, seconds: 0, stall: None }, false);
     loop {
-        let (mut allowed, frees_unready) =
-            (if status.observed { status.allowed } else { 0 }, guard.frees_unready(&status));
-        let mut goes = |pod: &PodStatus| {
-            let is_free = !asks_its_budget(pod) || (pod.condition == Condition::Unready && frees_unready);
-            is_free || allowed.checked_sub(1).inspect(|&left| allowed = left).is_some()
-        };
+        let mut allowed = status.usable();
+        let mut goes =
+            |pod| guard.goes_free(pod, &status) || allowed.checked_sub(1).inspect(|&left| allowed = left).is_some();
         let gone: Vec<_> = waiting.extract_if(.., |pod| goes(pod)).collect();
-        pace.rounds += u32::from(!gone.is_empty());
+        let is_stalled = gone.is_empty() && arriving == 0;
+        pace.rounds += u32::from(!is_stalled);
         pace.seconds += gone.iter().map(|pod| grace(pod)).max().unwrap_or(0);
         if waiting.is_empty() {
             return pace;
         }
-        if gone.is_empty() {
+        if is_stalled {
             let holds_ready = waiting.iter().any(|pod| pod.condition == Condition::Ready);
-            let cause = explain::stall(
-                guard,
-                view,
-                nodes,
-                homeless,
-                pace.rounds > 0 && status.healthy < guard.status.healthy,
-                holds_ready,
-            );
+            let shrank = status.healthy < guard.status.healthy;
+            let cause = explain::stall(guard, view, nodes, homeless, shrank, holds_ready);
             return Pace { stall: Some((cause, holds_ready)), ..pace };
         }
 
         if pace.rounds == 1 && status.sync_failure.is_some() {
             status = after_job_pods_went(guard, view, drained).unwrap_or(status);
         }
+        status.healthy += std::mem::take(&mut arriving);
         for pod in gone {
             let is_replaced = returns_healthy(guard, pod);
             homeless |= is_replaced && !has_a_place(pod);

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::{Gap, SurveyedNamespace},
-    lint::{Excuse, Finding, Linter, Rule, Severity, count},
+    lint::{Excuse, Finding, Linter, Rule, Severity, count, rules},
     manifest::{Content, Definition, File, Manifests, Place, Remark},
     model::{Budget, Id, Namespace, Object, Scene, Text, View},
     report::{Entry, Report},
@@ -120,14 +120,12 @@ impl<'a> Judge<'a> {
             _ => return,
         };
         if definition.fields.removed_version.is_some() {
-            let problem =
-                format!("{name} uses policy/v1beta1, which Kubernetes 1.25 removed. Use apiVersion: policy/v1.");
+            let problem = rules::removed_api_version::problem(name);
             self.add_at(Rule::RemovedApiVersion, budget, problem, definition.place(&definition.fields.removed_version));
         }
         match (&definition.content, self.worlds().world_for(definition)) {
             (Content::Invalid(invalid), _) => {
-                let problem =
-                    format!("{} would be refused: {}.", if name.is_empty() { "This budget" } else { name }, invalid.1);
+                let problem = rules::invalid_budget::problem(name, &invalid.1.message);
                 self.add_at(Rule::InvalidBudget, budget, problem, definition.place(&invalid.1.span));
             }
             (_, Ok(world)) => self.budget(budget, Some(definition), world),

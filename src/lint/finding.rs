@@ -41,7 +41,7 @@ pub enum Excuse {
 pub struct Finding {
     pub rule: Rule,
     pub severity: Severity,
-    /// A budget, or a workload that lacks one.
+    /// A budget, a workload that lacks one, or a pod that is stuck.
     pub subject: Id,
     /// One sentence with the arithmetic.
     pub problem: String,

@@ -1,4 +1,4 @@
-//! The config file, which is the same for every command.
+//! The config file, which is the same for every command that judges budgets.
 
 use std::collections::BTreeMap;
 

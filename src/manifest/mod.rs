@@ -1,5 +1,6 @@
 //! Manifests in files, read as kubectl reads them, with the position of each field.
 
+mod config;
 mod deserialize;
 mod documents;
 mod file;
@@ -8,15 +9,16 @@ mod tree;
 mod validate;
 mod walk;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use foldhash::HashSet;
 
-pub use documents::{Content, Definition, Fields};
+pub use config::read_settings;
+pub use documents::{Content, Definition};
 pub use file::{File, Place, Position, Span};
-pub use tree::Flaw;
 
-use crate::lint::{Settings, count};
+use crate::lint::count;
+use tree::Flaw;
 use walk::Input;
 
 /// Something about the input itself, rather than about a budget.
@@ -108,17 +110,4 @@ impl Manifests {
         ];
         kinds.into_iter().filter(|kind| kind.0 > 0).map(|(number, noun, rest)| count(number, noun) + rest).collect()
     }
-}
-
-pub fn read_settings(path: &Path) -> Result<Settings, String> {
-    let file = File::read(path)?;
-    let mut settings = None;
-    let outcome = tree::parse(&file.text, |root| match root.is_null() {
-        true => Ok(()),
-        false if settings.is_some() => Err(Flaw::at(root.span(), "a config file holds one document")),
-        false => root.decode().map(|decoded| settings = Some(decoded)),
-    });
-    let line = |flaw: &Flaw| file.position(flaw.span.clone().unwrap_or_default().start).line;
-    outcome.map_err(|flaw| format!("{}:{}: {}", file.name, line(&flaw), flaw.message))?;
-    Ok(settings.unwrap_or_default())
 }

@@ -109,7 +109,7 @@ fn pieces(source: &str) -> Vec<std::ops::Range<usize>> {
 fn syntax_flaw(source: &str, reached: usize, at: u32, error: &ScanError) -> Flaw {
     let at = source.floor_char_boundary(at as usize);
     let span = at as u32..source.ceil_char_boundary(at + 1) as u32;
-    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded { .. }) {
+    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
         return Flaw::too_deep(span);
     }
     let from = source[..source.floor_char_boundary(reached.min(at))].rfind('\n').map_or(0, |found| found + 1);

@@ -24,9 +24,9 @@ pub use object::{Autoscaler, Hook, Object, Pod, ReleaseMarks, Size, Template, Wo
 pub use room::{Room, Shortage};
 pub use scene::{Meeting, Rival, Scene, Share};
 pub use selector::{Operator, Requirement, Selector};
-pub use status::{BudgetStatus, Condition, NodeStatus, PodStatus};
+pub use status::{BudgetStatus, Condition, NodeStatus, Placement, PodStatus, Taint};
 pub use unit::{Role, Unit};
-pub use view::View;
+pub use view::{View, in_order};
 
 /// Names and label values are short, so most need no allocation.
 pub type Text = compact_str::CompactString;

@@ -84,6 +84,10 @@ pub struct ReleaseMarks {
 }
 
 impl ReleaseMarks {
+    pub fn is_marked(&self) -> bool {
+        self.helm.or(self.flux).or(self.argo).or(self.apply_set).is_some()
+    }
+
     /// Whether one tool has stamped both objects with one release.
     pub fn same_release(&self, other: &Self) -> bool {
         let pairs = [

@@ -73,6 +73,11 @@ impl Room {
         room
     }
 
+    /// The evictions that it allows, unless they are all of its pods.
+    pub fn allowed_of_some(&self) -> Option<u64> {
+        self.allowed.filter(|&allowed| allowed < self.healthy && !self.uncountable)
+    }
+
     /// Even a finished pod makes the controller ask its owner for a scale.
     pub(super) fn lacks_scale(share: &Share) -> bool {
         matches!(share.unit.role, Role::Batch | Role::Daemon | Role::Unscaled)

@@ -37,6 +37,13 @@ pub enum Meeting<'a> {
     Around,
 }
 
+impl Meeting<'_> {
+    /// Whether the shared pods are ones that a drain skips, or that exist only during a release.
+    pub fn is_harmless(self) -> bool {
+        matches!(self, Self::Pods { stop_a_drain: false, .. })
+    }
+}
+
 pub struct Scene<'a> {
     pub view: &'a View<'a>,
     pub budget: &'a Budget,
@@ -128,6 +135,15 @@ impl<'a> Scene<'a> {
     /// The shares that have pods in the steady state.
     pub fn running(&self) -> impl Iterator<Item = &Share<'a>> + Clone {
         self.shares.iter().filter(|share| share.take.pods > 0)
+    }
+
+    /// Those of them that have a replica count.
+    pub fn scaled(&self) -> impl Iterator<Item = &Share<'a>> + Clone {
+        self.running().filter(|share| share.unit.role == Role::Scaled)
+    }
+
+    pub fn custom_owners(&self) -> impl Iterator<Item = &'a Id> {
+        self.shares.iter().map(|share| share.unit.id).filter(|id| id.kind.is_custom())
     }
 
     /// The shares whose pods a shortage holds: Job pods only where nothing else is there to count.

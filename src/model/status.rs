@@ -26,9 +26,24 @@ pub struct PodStatus {
     pub grace_seconds: u32,
     pub mirror: bool,
     pub local_storage: bool,
-    /// For a terminating pod with a finalizer: when it should have gone, in Unix seconds, and that finalizer.
-    pub finalizing: Option<Box<(i64, Text)>>,
-    pub node_selector: Option<Box<Labels>>,
+    /// For a terminating pod: when it should have gone, in Unix seconds, and a finalizer if it has one.
+    pub deletion: Option<Box<(i64, Option<Text>)>>,
+    /// `None` where it asks for no node label and tolerates no taint of the cluster's own.
+    pub placement: Option<Box<Placement>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Placement {
+    pub node_selector: Labels,
+    pub tolerations: Vec<Taint>,
+}
+
+/// Also a toleration, in which a part that is `None` matches any.
+#[derive(Clone, Debug)]
+pub struct Taint {
+    pub key: Option<Text>,
+    pub value: Option<Text>,
+    pub effect: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,12 +58,35 @@ pub struct BudgetStatus {
     pub sync_failure: Option<String>,
 }
 
+impl BudgetStatus {
+    /// The evictions that the Eviction API will grant.
+    pub fn usable(&self) -> u32 {
+        if self.observed { self.allowed } else { 0 }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct NodeStatus {
     pub name: Text,
     pub labels: Labels,
     /// Neither cordoned nor unready.
     pub takes_pods: bool,
+    /// Those that keep a pod from being scheduled.
+    pub taints: Vec<Taint>,
     /// Its kubelet has stopped reporting.
     pub lost: bool,
+}
+
+impl NodeStatus {
+    pub fn would_take(&self, pod: &PodStatus) -> bool {
+        let (anywhere, fits) =
+            (Placement::default(), |wanted: &Option<Text>, found| wanted.is_none() || wanted == found);
+        let Placement { node_selector, tolerations } = pod.placement.as_deref().unwrap_or(&anywhere);
+        let tolerated = self.taints.iter().all(|taint| {
+            tolerations.iter().any(|own| {
+                fits(&own.key, &taint.key) && fits(&own.value, &taint.value) && fits(&own.effect, &taint.effect)
+            })
+        });
+        self.takes_pods && self.labels.includes(node_selector) && tolerated
+    }
 }

@@ -121,6 +121,10 @@ impl<'a> Unit<'a> {
         self.live.iter().filter(|live| live.stays).map(|live| live.group)
     }
 
+    pub fn live_pods(&self) -> u32 {
+        self.live.iter().map(|live| live.group.count).sum()
+    }
+
     pub fn is_hook(&self) -> bool {
         self.role == Role::Batch && self.workload.is_some_and(|workload| workload.hook.is_some())
     }

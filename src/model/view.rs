@@ -18,11 +18,11 @@ pub type Budgets<'a> = SmallVec<[&'a Budget; 4]>;
 
 impl<'a> View<'a> {
     pub fn of(namespace: &'a Namespace) -> Self {
-        Self::default().under(Some(namespace))
+        Self::default().overlaid_with(Some(namespace))
     }
 
     /// Adds a layer, whose objects hide those below unless these have a higher version.
-    pub fn under(mut self, layer: Option<&'a Namespace>) -> Self {
+    pub fn overlaid_with(mut self, layer: Option<&'a Namespace>) -> Self {
         self.layers.extend(layer.filter(|layer| !layer.is_empty()));
         self
     }
@@ -201,14 +201,17 @@ impl<'a> View<'a> {
         for unit in ids.filter_map(|id| Unit::of(self, id)) {
             budgets.extend(self.budgets_taking(&unit));
         }
-        budgets.sort_unstable_by_key(|budget| &budget.id);
-        budgets.dedup_by_key(|budget| &budget.id);
-        budgets
+        in_order(budgets)
     }
 }
 
 fn sorted<'a>(objects: impl Iterator<Item = &'a Object>) -> Budgets<'a> {
-    let mut budgets: Budgets = objects.filter_map(Object::as_budget).collect();
+    in_order(objects.filter_map(Object::as_budget))
+}
+
+/// By name, each once.
+pub fn in_order<'a>(budgets: impl IntoIterator<Item = &'a Budget>) -> Budgets<'a> {
+    let mut budgets = Budgets::from_iter(budgets);
     budgets.sort_unstable_by_key(|budget| &budget.id);
     budgets.dedup_by_key(|budget| &budget.id);
     budgets

@@ -6,9 +6,9 @@ use super::{
     Metadata, RawObject,
     decode::is_finished,
     metadata::{labels, unix_seconds},
-    raw::Status,
+    raw::{Status, StatusCondition},
 };
-use crate::model::{BudgetStatus, Condition, Labels, NodeStatus, PodStatus, Text};
+use crate::model::{BudgetStatus, Condition, Labels, NodeStatus, Placement, PodStatus, Taint, Text};
 
 #[derive(Deserialize)]
 pub struct RawPod {
@@ -28,6 +28,31 @@ struct PodSpec {
     node_selector: Labels,
     #[serde(default)]
     volumes: Vec<Volume>,
+    #[serde(default)]
+    tolerations: Vec<RawTaint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawTaint {
+    key: Text,
+    operator: Text,
+    value: Text,
+    effect: Text,
+}
+
+/// Kubernetes' own taints only repeat a node's conditions, and every pod tolerates some of them.
+fn taints(raw: &[RawTaint]) -> Vec<Taint> {
+    let given = |text: &Text| (!text.is_empty()).then(|| text.clone());
+    let binding =
+        raw.iter().filter(|raw| !raw.key.starts_with("node.kubernetes.io/") && raw.effect != "PreferNoSchedule");
+    binding
+        .map(|raw| Taint {
+            key: given(&raw.key),
+            value: (raw.operator != "Exists").then(|| raw.value.clone()),
+            effect: given(&raw.effect),
+        })
+        .collect()
 }
 
 #[derive(Deserialize)]
@@ -40,18 +65,11 @@ struct Volume {
 #[serde(default, rename_all = "camelCase")]
 struct PodReport {
     phase: Option<Text>,
-    conditions: Vec<Flag>,
+    conditions: Vec<StatusCondition>,
     container_statuses: Vec<Container>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Flag {
-    r#type: Text,
-    status: Text,
-}
-
-fn readiness(conditions: &[Flag]) -> Option<&str> {
+fn readiness(conditions: &[StatusCondition]) -> Option<&str> {
     conditions.iter().find(|flag| flag.r#type == "Ready").map(|flag| flag.status.as_str())
 }
 
@@ -82,6 +100,7 @@ impl RawPod {
             _ => Condition::Unready,
         };
         let due = metadata.deletion_timestamp.as_deref().and_then(unix_seconds);
+        let placement = Placement { node_selector: spec.node_selector.clone(), tolerations: taints(&spec.tolerations) };
         PodStatus {
             name: metadata.name().into(),
             owner: metadata.pod_owner(),
@@ -92,8 +111,9 @@ impl RawPod {
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
             mirror: metadata.annotation("kubernetes.io/config.mirror").is_some(),
             local_storage: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
-            finalizing: due.zip(metadata.finalizers.iter().flatten().next().cloned()).map(Box::new),
-            node_selector: (!spec.node_selector.is_empty()).then(|| spec.node_selector.clone().into()),
+            deletion: due.map(|due| Box::new((due, metadata.finalizers.iter().flatten().next().cloned()))),
+            placement: (!placement.node_selector.is_empty() || !placement.tolerations.is_empty())
+                .then(|| placement.into()),
         }
     }
 }
@@ -128,12 +148,13 @@ pub struct RawNode {
 #[serde(default)]
 struct NodeSpec {
     unschedulable: bool,
+    taints: Vec<RawTaint>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeReport {
-    conditions: Vec<Flag>,
+    conditions: Vec<StatusCondition>,
 }
 
 impl From<RawNode> for NodeStatus {
@@ -142,6 +163,7 @@ impl From<RawNode> for NodeStatus {
         Self {
             name: node.metadata.name().into(),
             takes_pods: !node.spec.unschedulable && ready.is_none_or(|ready| ready == "True"),
+            taints: taints(&node.spec.taints),
             lost: ready == Some("Unknown"),
             labels: node.metadata.labels,
         }

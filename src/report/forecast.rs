@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use clap::builder::styling::AnsiColor;
+use annotate_snippets::renderer::AnsiColor;
 use serde::Serialize;
 
 use super::{plain, write_json};

@@ -27,8 +27,9 @@ fn obstacles(index: &Index, credentials: &Credentials, shutdown: &Shutdown) -> V
             format!("{}: {}", source.name, health.failure.as_deref().unwrap_or("the first list has not finished"))
         })
         .collect();
-    obstacles
-        .extend((!credentials.are_complete()).then(|| "the certificate and the path are not published yet".into()));
+    obstacles.extend(
+        (!credentials.are_complete()).then(|| "the CA and the path are not published yet; the log says why".into()),
+    );
     obstacles.extend(shutdown.announced.is_cancelled().then(|| "shutting down".into()));
     obstacles
 }

@@ -6,6 +6,7 @@ mod connections;
 mod listener;
 mod metrics;
 mod monitor;
+mod owners;
 mod webhook;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -18,7 +19,7 @@ use tokio::{
 };
 
 pub use listener::{Listener, Shutdown};
-pub use webhook::{Webhook, json_response};
+pub use webhook::json_response;
 
 use crate::{
     admission::Reviewer,
@@ -28,6 +29,7 @@ use crate::{
 };
 use metrics::Metrics;
 use monitor::Monitor;
+use webhook::Webhook;
 
 /// A review takes microseconds, so more threads would only hold more memory.
 const MOST_REVIEW_THREADS: usize = 4;
@@ -87,7 +89,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         futures::join!(
             cluster::run_feeds(&api, &index),
             monitor.keep_judging(),
-            monitor.keep_reading_scales(&api, &scales)
+            owners::keep_reading_scales(&api, &scales, &monitor, &index)
         );
     });
     let router = Webhook { reviewer, credentials, metrics }.router();

@@ -1,27 +1,20 @@
 //! Keeps judging the whole index as it changes, for the metrics.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
-use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::{
-    cluster::{Api, Index, Scales},
+    cluster::Index,
     lint::{Excuse, Linter, Rule, Settings, Severity},
-    model::{Id, Object, Scene, Text, View},
+    model::{Id, Object, Scene, Text, Unit, View},
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// Objects judged under one hold of the index's lock.
 const BATCH: usize = 16;
-/// No watch reports a custom owner's scale.
-const SCALE_REFRESH: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Judgement {
@@ -30,8 +23,8 @@ pub struct Judgement {
     /// The budget, the rule, and whether the error is `open`, `waived` or an `operator`'s.
     pub errors: Vec<(Text, Rule, &'static str)>,
     pub counts: BTreeMap<(Rule, Severity), i64>,
-    /// Those whose pods a budget selects.
-    custom_owners: BTreeSet<Id>,
+    /// Those whose pods a budget selects, and how many pods each has.
+    pub custom_owners: BTreeMap<Id, u32>,
 }
 
 pub struct Monitor {
@@ -82,7 +75,7 @@ impl Monitor {
         let mut judgement = Judgement::default();
         for batch in objects.chunks(BATCH) {
             self.index.read(namespace, |stored, _| {
-                let view = View::default().under(stored);
+                let view = View::default().overlaid_with(stored);
                 batch
                     .iter()
                     .filter_map(|object| view.get(object.id()))
@@ -91,38 +84,6 @@ impl Monitor {
             tokio::task::yield_now().await;
         }
         judgement
-    }
-
-    pub async fn keep_reading_scales(&self, api: &Api, scales: &Scales) {
-        let mut read_at: HashMap<(Text, Id), Instant> = HashMap::default();
-        loop {
-            sleep(PAUSE / 2).await;
-            let results = self.results();
-            let wanted = results
-                .iter()
-                .flat_map(|(name, found)| found.custom_owners.iter().map(|id| (name.clone(), id.clone())));
-            let wanted: BTreeSet<_> = wanted.collect();
-            for ((namespace, id), _) in read_at.extract_if(|owner, _| !wanted.contains(owner)) {
-                self.index.set(&namespace, &id, None, 0);
-            }
-            let due: Vec<_> = wanted
-                .into_iter()
-                .filter(|owner| read_at.get(owner).is_none_or(|at| at.elapsed() > SCALE_REFRESH))
-                .collect();
-            read_at.extend(due.iter().map(|owner| (owner.clone(), Instant::now())));
-            stream::iter(due)
-                .for_each_concurrent(4, |(namespace, id)| self.read_scale(api, scales, namespace, id))
-                .await;
-        }
-    }
-
-    async fn read_scale(&self, api: &Api, scales: &Scales, namespace: Text, id: Id) {
-        let owner = scales.read(api, &namespace, &id).await.unwrap_or_else(|error| {
-            tracing::warn!(%namespace, owner = %id, %error, "cannot read a custom owner's scale");
-            None
-        });
-        let (owner, version) = owner.unzip();
-        self.index.set(&namespace, &id, owner.map(Into::into), version.unwrap_or(0));
     }
 }
 
@@ -134,8 +95,8 @@ impl Judgement {
         let Some(budget) = object.as_budget() else { return };
         let scene = Scene::new(view, budget);
         self.budgets += 1;
-        self.custom_owners
-            .extend(scene.shares.iter().map(|share| share.unit.id).filter(|id| id.kind.is_custom()).cloned());
+        let pods_of = |id| Some((Id::clone(id), Unit::of(view, id)?.live_pods()));
+        self.custom_owners.extend(scene.custom_owners().filter_map(pods_of));
         for (rule, severity) in linter.fired(&scene, Severity::Note) {
             let standing = match linter.excuse(budget, rule) {
                 Ok(Some(Excuse::Exempt)) => continue,

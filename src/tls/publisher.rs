@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use futures::FutureExt;
 use k8s_openapi::{
     ByteString,
@@ -101,7 +101,6 @@ impl Publisher {
         if services.iter().any(|service| service.path.as_ref() != Some(&path)) {
             return self.publish(&config, json!({"service": {"path": path}})).await;
         }
-        self.credentials.set_path(path);
 
         let bundles: Vec<&[u8]> =
             clients.iter().map(|client| client.ca_bundle.as_ref().map_or(&[][..], |pem| &pem.0)).collect();
@@ -111,10 +110,15 @@ impl Publisher {
             bundles.iter().all(|pem| Authority::read_bundle(pem).iter().any(|own| own.facts == ca.facts))
         };
         let published = plan::bundle(i64::MIN, &[], known.iter().filter(everywhere).map(|ca| ca.facts));
+        // Without a bundle every call fails, and by default fails open, so the replica must not turn ready.
+        if !published.is_empty() {
+            self.credentials.set_path(path);
+        }
         let since = |ca: Ca| self.seen.iter().find(|seen| seen.0 == ca).map_or(now, |seen| seen.1);
         self.seen = published.iter().map(|&ca| (ca, since(ca))).collect();
 
         let (secret, lifetimes) = match &self.trust {
+            Trust::Injected if published.is_empty() => bail!("nothing has written a caBundle to {}", self.name),
             Trust::Injected => return Ok(LONGEST_WAIT_SECONDS),
             Trust::File(path) => {
                 known.extend(read_certificates(path)?.into_iter().filter_map(Authority::of_certificate));

@@ -173,3 +173,24 @@ fn the_text_names_lost_nodes_outages_and_what_unblocks() {
     let unknown = drainguard(&cluster, "can-drain node-9", "");
     assert!(unknown.code == 2 && unknown.stderr.contains("no node \"node-9\""), "{unknown:?}");
 }
+
+#[test]
+fn a_replacement_needs_a_node_whose_taints_it_tolerates() {
+    let cluster = ControlPlane::start(WORKLOAD_CONTROLLERS);
+    cluster.kubectl("taint nodes node-1 node-2 pool=gpu:NoSchedule").success();
+    let tolerant = |value| json!({"template": {"spec": {"tolerations": [{"key": "pool", "value": value}]}}});
+    for (value, expected) in [("gpu", "paced 2"), ("other", "blocked no-other-node")] {
+        let objects = [with_spec(deployment("web", 2), tolerant(value)), max_unavailable("web", 1)];
+        arrange(&cluster, &case(&objects, &[(0, Ready); 2], "", ""));
+        assert_eq!(summary(&drainguard(&cluster, "can-drain node-0 -o json", "").json()["nodes"][0]), expected);
+    }
+}
+
+#[test]
+fn a_pod_that_is_being_created_elsewhere_only_paces_a_drain() {
+    let cluster = ControlPlane::start(WORKLOAD_CONTROLLERS);
+    let case =
+        case(&[deployment("web", 2), max_unavailable("web", 1)], &[(0, Ready), (1, Creating)], "node-0", "paced 2");
+    arrange(&cluster, &case);
+    assert_eq!(summary(&drainguard(&cluster, "can-drain node-0 -o json", "").json()["nodes"][0]), case.expected);
+}

@@ -66,6 +66,13 @@ fn an_owner_whose_definition_comes_after_start_up_is_found_by_discovery() {
     };
     eventually("a scale-down warns", || scale_down().warns("too-few-replicas"));
 
+    // No webhook sees this write, and no watch reports it.
+    let resized = with_pods("Widget");
+    cluster.apply(&resized, "", &[min_available("web", 1)]).assert_silent();
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    cluster.patch(&path(&resized, &workload("Widget", "web", 3)), json!({"spec": {"replicas": 2}}));
+    cluster.apply(&resized, "", &[min_available("web", 2)]).assert_denied("too-few-replicas");
+
     let unscalable = with_pods("Gadget");
     cluster.apply(&unscalable, "", &[max_unavailable("web", 1)]).assert_denied("uncountable-pods");
     cluster.apply(&unscalable, "", &[min_available("web", 2)]).assert_silent();

@@ -13,6 +13,7 @@ pub enum State {
     Unready,
     CrashLooping,
     Pending,
+    Creating,
     Succeeded,
     Failed,
     Terminating,
@@ -51,14 +52,14 @@ impl Client {
     }
 
     pub fn set_state(&self, pod: &Value, state: State) {
-        let phase = if matches!(state, State::Pending | State::Succeeded | State::Failed) {
-            format!("{state:?}")
-        } else {
-            "Running".into()
+        let (phase, reason) = match state {
+            State::Pending | State::Succeeded | State::Failed => (format!("{state:?}"), None),
+            State::Creating => ("Pending".into(), Some("ContainerCreating")),
+            _ => ("Running".into(), (state == State::CrashLooping).then_some("CrashLoopBackOff")),
         };
         let ready = if matches!(state, State::Ready | State::Terminating) { "True" } else { "False" };
-        let waiting = json!({"name": "main", "image": "example/app", "imageID": "", "ready": false, "restartCount": 5, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
-        let containers = (state == State::CrashLooping).then_some([waiting]);
+        let waiting = json!({"name": "main", "image": "example/app", "imageID": "", "ready": false, "restartCount": 5, "state": {"waiting": {"reason": reason}}});
+        let containers = reason.and(Some([waiting]));
         let status = json!({"phase": phase, "conditions": [{"type": "Ready", "status": ready}], "containerStatuses": containers});
         self.call("PATCH", &format!("{}/status", pod_path(pod)), &json!({"status": status}));
         if state == State::Terminating {

@@ -10,3 +10,7 @@ pub const DOC: Doc = Doc {
     example: "spec:\n  minAvailable: \"1\"",
     check: None,
 };
+
+pub fn problem(name: &str, flaw: &str) -> String {
+    format!("{} would be refused: {flaw}.", if name.is_empty() { "This budget" } else { name })
+}

@@ -1,7 +1,7 @@
 use super::{Check, Diagnosis, Doc, Weight};
 use crate::{
     lint::{Fix, Severity, count},
-    model::{Requirement, Role, Scene, Share},
+    model::{Requirement, Scene, Share},
 };
 
 pub const DOC: Doc = Doc {
@@ -18,10 +18,9 @@ const IDENTITY: [&str; 5] = ["app.kubernetes.io/name", "app", "k8s-app", "app.ku
 
 /// A workload that can be emptied, an unrelated one, and the label that tells them apart.
 fn exposed<'a>(scene: &'a Scene<'a>) -> Option<(&'a Share<'a>, &'a Share<'a>, &'static str)> {
-    let allowed = scene.room.allowed.filter(|&allowed| allowed < scene.room.healthy && !scene.room.uncountable)?;
-    let scaled = || scene.running().filter(|share| share.unit.role == Role::Scaled);
-    let smallest = scaled().min_by_key(|share| share.take.pods).filter(|share| u64::from(share.take.pods) <= allowed)?;
-    scaled().filter(|other| other.unit.id != smallest.unit.id).find_map(|other| {
+    let allowed = scene.room.allowed_of_some()?;
+    let smallest = scene.scaled().min_by_key(|share| share.take.pods).filter(|share| u64::from(share.take.pods) <= allowed)?;
+    scene.scaled().filter(|other| other.unit.id != smallest.unit.id).find_map(|other| {
         let key = IDENTITY.into_iter().find(|key| other.unit.template_label(key) != smallest.unit.template_label(key))?;
         Some((smallest, other, key))
     })

@@ -1,5 +1,6 @@
 //! The rules, one a file. Each file's text is also `drainguard explain` and the rule reference.
 
+mod shared;
 mod shortage;
 
 use std::{fmt, str::FromStr};

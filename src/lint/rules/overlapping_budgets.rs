@@ -15,8 +15,7 @@ pub const DOC: Doc = Doc {
 };
 
 fn fires(scene: &Scene) -> Option<Weight> {
-    let harmless = |meeting| matches!(meeting, Meeting::Pods { stop_a_drain: false, .. });
-    (!scene.rivals.is_empty()).then(|| Weight::stopping_a_drain(!scene.rivals.iter().all(|rival| harmless(rival.meeting))))
+    (!scene.rivals.is_empty()).then(|| Weight::stopping_a_drain(!scene.rivals.iter().all(|rival| rival.meeting.is_harmless())))
 }
 
 fn diagnose(scene: &Scene) -> Diagnosis {

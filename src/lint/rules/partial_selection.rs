@@ -1,4 +1,4 @@
-use super::{Check, Diagnosis, Doc, shortage};
+use super::{Check, Diagnosis, Doc, shared, shortage};
 use crate::{
     lint::{Fix, Severity, count, list},
     model::{Scene, Selector, Shortage, Threshold},
@@ -34,7 +34,7 @@ fn diagnose(scene: &Scene) -> Diagnosis {
             list(scene.counted().map(|share| share.unit.id)),
             room.required,
         ),
-        related: shortage::evidence(split()),
+        related: shared::evidence(split()),
         options: vec![whole.take(4).map(Fix::selector).collect(), vec![Fix::threshold(Threshold::all_but_one_of(room.healthy))]],
     }
 }

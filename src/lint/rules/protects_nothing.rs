@@ -1,7 +1,7 @@
-use super::{Check, Diagnosis, Doc, Weight, shortage};
+use super::{Check, Diagnosis, Doc, Weight, shared};
 use crate::{
     lint::Severity,
-    model::{Role, Scene},
+    model::Scene,
 };
 
 pub const DOC: Doc = Doc {
@@ -15,15 +15,15 @@ pub const DOC: Doc = Doc {
 
 fn fires(scene: &Scene) -> Option<Weight> {
     let room = &scene.room;
-    let replicas = || scene.running().filter(|share| share.unit.role == Role::Scaled).map(|share| u64::from(share.take.pods));
+    let replicas = || scene.scaled().map(|share| u64::from(share.take.pods));
     (room.allowed == Some(room.healthy) && !room.uncountable && replicas().sum::<u64>() >= 2).then_some(Weight::Full)
 }
 
 fn diagnose(scene: &Scene) -> Diagnosis {
     let budget = scene.budget;
     Diagnosis {
-        problem: format!("{} protects nothing: {} lets all of {} go at once.", budget.id.name, budget.threshold, shortage::pods(scene)),
-        related: shortage::evidence(scene.counted()),
-        options: vec![shortage::one_at_a_time(scene)],
+        problem: format!("{} protects nothing: {} lets all of {} go at once.", budget.id.name, budget.threshold, shared::pods(scene)),
+        related: shared::evidence(scene.counted()),
+        options: vec![shared::one_at_a_time(scene)],
     }
 }

@@ -1,4 +1,4 @@
-use super::{Check, Diagnosis, Doc, Weight, shortage};
+use super::{Check, Diagnosis, Doc, Weight, shared};
 use crate::{
     lint::Severity,
     model::{Kind, Scene, Share},
@@ -16,7 +16,7 @@ pub const DOC: Doc = Doc {
 /// The StatefulSet, and how many of its pods may go.
 fn at_risk<'a>(scene: &'a Scene<'a>) -> Option<(&'a Share<'a>, u64)> {
     // Where all may go, protects-nothing has said so.
-    let allowed = scene.room.allowed.filter(|&allowed| allowed < scene.room.healthy && !scene.room.uncountable)?;
+    let allowed = scene.room.allowed_of_some()?;
     let sets = scene.running().filter(|share| share.unit.id.kind == Kind::StatefulSet && !share.is_partial());
     let mut losses = sets.map(|share| (share, allowed.min(share.take.pods.into())));
     losses.find(|(share, lost)| share.take.pods >= 3 && lost * 2 >= share.take.pods.into())
@@ -31,6 +31,6 @@ fn diagnose(scene: &Scene) -> Diagnosis {
             budget.id.name, budget.threshold, share.take.pods,
         ),
         related: vec![set.clone()],
-        options: vec![shortage::one_at_a_time(scene)],
+        options: vec![shared::one_at_a_time(scene)],
     }
 }

@@ -10,3 +10,7 @@ pub const DOC: Doc = Doc {
     example: "apiVersion: policy/v1beta1\nkind: PodDisruptionBudget",
     check: None,
 };
+
+pub fn problem(name: &str) -> String {
+    format!("{name} uses policy/v1beta1, which Kubernetes 1.25 removed. Use apiVersion: policy/v1.")
+}

@@ -47,7 +47,7 @@ fn misses<'a>(unit: &'a Unit, selector: &'a Selector) -> impl Iterator<Item = &'
     selector.requirements().iter().filter(|requirement| !requirement.accepts(unit.template_label(&requirement.key)))
 }
 
-pub fn nearest_miss<'a>(scene: &Scene<'a>) -> Option<Unit<'a>> {
+fn nearest_miss<'a>(scene: &Scene<'a>) -> Option<Unit<'a>> {
     let (view, name) = (scene.view, &scene.budget.id.name);
     let everything = Selector::default();
     let selector = scene.budget.selector.as_ref().unwrap_or(&everything);

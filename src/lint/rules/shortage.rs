@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Diagnosis, Weight};
+use super::{
+    Diagnosis, Weight,
+    shared::{evidence, one_at_a_time, pods},
+};
 use crate::{
-    lint::{Fix, count, list},
-    model::{Amount, Id, Role, Scene, Share, Shortage, Threshold},
+    lint::Fix,
+    model::{Amount, Role, Scene, Share, Shortage, Threshold},
 };
 
 pub fn fires(scene: &Scene, cause: Shortage) -> Option<Weight> {
@@ -24,33 +27,6 @@ pub fn diagnose(scene: &Scene) -> Diagnosis {
         problem: format!("{} allows no eviction: {} {sum}.", budget.id.name, budget.threshold),
         related: evidence(scene.counted()),
         options: vec![one_at_a_time(scene), grow(scene).into_iter().collect()],
-    }
-}
-
-/// Thresholds that let exactly one pod go, the one that follows the replica count first.
-pub fn one_at_a_time(scene: &Scene) -> Vec<Fix> {
-    [Threshold::ONE_AT_A_TIME, Threshold::all_but_one_of(scene.room.healthy)].map(Fix::threshold).into()
-}
-
-/// The workloads of some shares, and their autoscalers.
-pub fn evidence<'a>(shares: impl Iterator<Item = &'a Share<'a>>) -> Vec<Id> {
-    let ids = shares.flat_map(|share| [Some(share.unit.id), share.unit.autoscaler.map(|autoscaler| &autoscaler.id)]);
-    ids.flatten().cloned().collect()
-}
-
-/// `Deployment/web's 4 replicas`, or `the 3 pods of A and B`.
-pub fn pods(scene: &Scene) -> String {
-    let at_floor = list(scene.counted().filter_map(|share| Some(&share.unit.autoscaler?.id)));
-    let at_floor = if at_floor.is_empty() { at_floor } else { format!(" at the minimum of {at_floor}") };
-    let mut shares = scene.counted();
-    match (shares.next(), shares.next()) {
-        (Some(only), None) if only.unit.role == Role::Scaled && !only.is_partial() => {
-            format!("{}'s {}{at_floor}", only.unit.id, count(only.take.pods, "replica"))
-        }
-        _ => {
-            let owners = list(scene.counted().map(|share| share.unit.id));
-            format!("the {} of {owners}{at_floor}", count(scene.room.healthy, "selected pod"))
-        }
     }
 }
 

@@ -51,10 +51,9 @@ fn diagnose(scene: &Scene) -> Diagnosis {
 
 /// Selectors that keep every workload with a scale, and may drop the others.
 fn narrower(scene: &Scene) -> Vec<Fix> {
-    let scaled = || scene.running().filter(|share| share.unit.role == Role::Scaled);
-    let (Some(selector), Some(first)) = (&scene.budget.selector, scaled().next()) else { return Vec::new() };
+    let (Some(selector), Some(first)) = (&scene.budget.selector, scene.scaled().next()) else { return Vec::new() };
     let shared = first.unit.template.into_iter().flat_map(|labels| labels.lasting());
-    let shared = shared.filter(|&(key, value)| scaled().all(|share| share.unit.template_label(key) == Some(value)));
+    let shared = shared.filter(|&(key, value)| scene.scaled().all(|share| share.unit.template_label(key) == Some(value)));
     let extra = shared.map(|(key, value)| Requirement::equals(key, value)).take(16).chain([Requirement::absent(JOB_NAME)]);
     extra.map(|requirement| Fix::selector(selector.and(requirement))).collect()
 }

@@ -1,4 +1,4 @@
-use super::{Check, Diagnosis, Doc, Weight, shortage};
+use super::{Check, Diagnosis, Doc, Weight, shared};
 use crate::{
     lint::Severity,
     model::{Role, Scene, Threshold},
@@ -32,6 +32,6 @@ fn diagnose(scene: &Scene) -> Diagnosis {
     Diagnosis {
         problem: format!("{} allows no eviction: {cause}.", budget.id.name),
         related: Vec::new(),
-        options: vec![shortage::one_at_a_time(scene)],
+        options: vec![shared::one_at_a_time(scene)],
     }
 }

@@ -1,0 +1,80 @@
+//! Finds the cluster and the credentials as kubectl does.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use http::header;
+use kube::{
+    Client, Config,
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig},
+};
+
+use super::Api;
+
+/// Which cluster to reach, and as whom, in kubectl's terms.
+#[derive(Clone, Default)]
+pub struct Access {
+    pub kubeconfig: Option<PathBuf>,
+    pub options: KubeConfigOptions,
+    pub server: Option<http::Uri>,
+    pub token: Option<String>,
+    pub as_user: Option<String>,
+    pub as_groups: Vec<String>,
+    pub request_timeout: Option<Duration>,
+}
+
+impl Access {
+    async fn config(&self) -> anyhow::Result<Config> {
+        let KubeConfigOptions { context, cluster, user } = &self.options;
+        let mut config = match &self.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path)
+                    .with_context(|| format!("cannot read the kubeconfig {}", path.display()))?;
+                Config::from_custom_kubeconfig(file, &self.options).await.context("cannot use the kubeconfig")?
+            }
+            None => match Config::from_kubeconfig(&self.options).await {
+                Ok(config) => config,
+                // A cluster that was asked for by name is never swapped for the one that this pod runs in.
+                Err(error) => {
+                    let named = std::env::var_os("KUBECONFIG").is_some()
+                        || context.is_some()
+                        || cluster.is_some()
+                        || user.is_some();
+                    let own = if named { None } else { Config::incluster().ok() };
+                    own.ok_or(error).context("no cluster to reach: set KUBECONFIG or pass --kubeconfig")?
+                }
+            },
+        };
+        config.cluster_url = self.server.clone().unwrap_or(config.cluster_url);
+        if let Some(token) = &self.token {
+            config.auth_info = AuthInfo { token: Some(token.clone().into()), ..AuthInfo::default() };
+        }
+        if let Some(user) = &self.as_user {
+            config.auth_info.impersonate = Some(user.clone());
+            config.auth_info.impersonate_groups = Some(self.as_groups.clone());
+        }
+        Ok(config)
+    }
+
+    /// A client that waits and tries again when the API server is overloaded.
+    pub async fn patient(&self) -> anyhow::Result<Api> {
+        self.connect(true).await
+    }
+
+    /// A client whose caller decides about trying again.
+    pub async fn prompt(&self) -> anyhow::Result<Api> {
+        self.connect(false).await
+    }
+
+    async fn connect(&self, default_retry: bool) -> anyhow::Result<Api> {
+        let mut config = self.config().await?;
+        config.default_retry = default_retry;
+        config.headers.push((
+            header::USER_AGENT,
+            header::HeaderValue::from_static(concat!("drainguard/", env!("CARGO_PKG_VERSION"))),
+        ));
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let client = Client::try_from(config).context("cannot use the cluster's credentials")?;
+        Ok(Api::new(client, server, self.request_timeout))
+    }
+}
