@@ -62,3 +62,28 @@ pub fn cpu_in_words([baseline, own]: [Cost; 2]) -> String {
 pub fn p99_in_words([baseline, own]: [Cost; 2]) -> String {
     format!("p99 {:.0} / {:.0} µs = {}", own.p99, baseline.p99, against(own.p99 / baseline.p99, 2.0))
 }
+
+/// The same CPU, with 16 connections kept busy, so that neither side's caches go cold between reviews.
+pub fn cpu_under_load(baseline: &Baseline, webhook: &Webhook, reviews: &[Value]) -> String {
+    let requests: Vec<_> =
+        reviews.iter().map(|review| request("/validate?timeout=3s", review.to_string().as_bytes())).collect();
+    let mut cpu = [0.0; 2];
+    for turn in 0..8 {
+        let (port, process) = [(baseline.port, &baseline.process), (webhook.port, &webhook.process)][turn % 2];
+        let mut connections: Vec<_> =
+            (0..16).map(|_| Connection::open(port, webhook.identity.client_config())).collect();
+        let mut requests = requests.iter().cycle();
+        let mut volley = || {
+            connections
+                .iter_mut()
+                .zip(&mut requests)
+                .for_each(|(connection, request)| connection.send(request).unwrap());
+            assert!(connections.iter_mut().all(|connection| connection.receive().unwrap().code == 200));
+        };
+        volley();
+        cpu[turn % 2] -= process.cpu();
+        (0..150).for_each(|_| volley());
+        cpu[turn % 2] += process.cpu();
+    }
+    cpu_in_words(cpu.map(|cpu| Cost { cpu: cpu * 1e6 / (4.0 * 150.0 * 16.0), p99: 0.0 }))
+}

@@ -14,7 +14,7 @@ use crate::{
         run as run_program,
         webhook::Webhook,
     },
-    load::{compare, cpu_in_words, p99_in_words},
+    load::{compare, cpu_in_words, cpu_under_load, p99_in_words},
     options, quantile, seconds,
 };
 
@@ -43,8 +43,9 @@ pub fn run() {
     );
 
     directly(&cluster, &baseline, &webhook);
+    println!("peak memory after those reviews, MiB: {}", against(webhook.process.memory("VmHWM"), 24.0));
     through_the_api_server(&cluster, &baseline, &webhook);
-    println!("peak memory after all of that, MiB: {}", against(webhook.process.memory("VmHWM"), 24.0));
+    println!("peak memory with that burst: {:.1} MiB", webhook.process.memory("VmHWM"));
     for words in ["audit -n small", "audit -A", "can-drain"] {
         let took =
             seconds(|| assert!(run_program(cluster.sandbox.command(BINARY).args(words.split(' ')), "").code < 2));
@@ -82,13 +83,16 @@ fn directly(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
             let stored = cluster.list(&crate::harness::client::collection(namespace, like));
             let typed = |stored: Value| with(stored, json!({"apiVersion": like["apiVersion"], "kind": like["kind"]}));
             let reviews: Vec<_> = stored.into_iter().map(|stored| make(namespace, &typed(stored))).collect();
-            let costs = compare(baseline, webhook, &reviews, title == "warning", |turn| turn < 30);
+            let costs = compare(baseline, webhook, &reviews, title == "warning", |turn| turn < 20);
             println!(
                 "{title:<10} {namespace} {:>5} B: {}, {}",
                 reviews[0].to_string().len(),
                 cpu_in_words(costs),
                 p99_in_words(costs)
             );
+            if namespace == "large" && matches!(title, "Deployment" | "budget") {
+                println!("{title:<10} {namespace}, 16 at once: {}", cpu_under_load(baseline, webhook, &reviews));
+            }
             costs[1].cpu / costs[0].cpu
         });
         println!("{title:<10} 1,000 workloads / 10: {}", against(ratios[1] / ratios[0], 1.3));

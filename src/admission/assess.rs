@@ -7,7 +7,7 @@ use super::{
     writer::{Writer, is_controller},
 };
 use crate::{
-    lint::{Finding, Linter, Mode, Rule, Severity, rules::selects_nothing},
+    lint::{Finding, Fired, Linter, Mode, Rule, Severity, rules::selects_nothing},
     model::{Budget, Kind, Object, Scene, Selector, Template, View, in_order},
 };
 
@@ -18,7 +18,7 @@ const MOST_FINDINGS: usize = 16;
 pub struct Context<'a> {
     pub linter: Linter<'a>,
     pub review: &'a Review<'a>,
-    pub write: &'a Write,
+    pub write: &'a Write<'a>,
     /// Unix seconds.
     pub now: i64,
     pub mode: Mode,
@@ -44,6 +44,10 @@ impl Assessment {
         self.heard.iter().any(|heard| heard.denies)
     }
 
+    pub fn is_silent(&self) -> bool {
+        self.heard.is_empty()
+    }
+
     pub fn denies_unaided(&self) -> bool {
         self.heard.iter().any(|heard| heard.unaided)
     }
@@ -65,105 +69,98 @@ impl Context<'_> {
         self.mode == Mode::Strict || (self.mode == Mode::Enforce && self.write.id().kind == Kind::Budget)
     }
 
-    /// Calls `visit` with the view before the write, the view after it, the object, and the budgets that it touches.
-    fn around<T>(&self, view: &View, visit: impl FnOnce(&View, &View, &Object, &[&Budget]) -> T) -> Option<T> {
-        let (id, old, new) = (self.write.id(), self.write.previous(view), self.write.result(view)?);
-        let (before, after) = (view.with(id, old.as_ref()), view.with(id, Some(&new)));
+    /// Calls `visit` with the view after the write, the written object, and the budgets that it touches.
+    fn after<T>(&self, view: &View, visit: impl FnOnce(&View, &Object, &[&Budget]) -> T) -> Option<T> {
+        let (id, new) = (self.write.id(), self.write.result(view)?);
+        let after = view.with(id, Some(&new));
         if let Some(budget) = new.as_budget() {
-            return Some(visit(&before, &after, &new, &[budget]));
+            return Some(visit(&after, &new, &[budget]));
         }
+        // Pods that leave a budget may leave too few behind.
+        let has_moved = |old: &Object| old.subject() != new.subject() || template(old) != template(&new);
+        let old = view.get(id).is_none_or(has_moved).then(|| self.write.previous(view)).flatten().filter(has_moved);
         let mut budgets = after.budgets_over(new.subject());
-        if let Some(old) = old.as_ref().filter(|old| old.subject() != new.subject() || template(old) != template(&new))
-        {
-            budgets = in_order(budgets.into_iter().chain(before.budgets_over(old.subject())));
+        if let Some(old) = &old {
+            budgets = in_order(budgets.into_iter().chain(view.with(id, Some(old)).budgets_over(old.subject())));
         }
-        Some(visit(&before, &after, &new, &budgets))
+        Some(visit(&after, &new, &budgets))
     }
 
     /// The selectors whose pods decide the verdict.
     pub fn selectors(&self, view: &View) -> Vec<Selector> {
-        let selectors = self.around(view, |before, _, new, budgets| {
-            let old = before.get(new.id()).and_then(Object::as_budget);
-            budgets
-                .iter()
-                .copied()
-                .chain(old)
-                .take(MOST_FINDINGS)
-                .filter_map(|budget| budget.selector.clone())
-                .collect()
+        let old = self.write.previous(view);
+        let selectors = self.after(view, |_, _, budgets| {
+            let budgets = budgets.iter().copied().chain(old.as_ref().and_then(Object::as_budget));
+            budgets.take(MOST_FINDINGS).filter_map(|budget| budget.selector.clone()).collect()
         });
         selectors.unwrap_or_default()
     }
 
     pub fn assess(&self, view: &View) -> Assessment {
         let mut assessment = Assessment::default();
-        let visited = self.around(view, |before, after, new, budgets| {
+        let visited = self.after(view, |after, new, budgets| {
             for budget in budgets {
-                if assessment.heard.len() < MOST_FINDINGS {
-                    self.assess_budget(&mut assessment, before, after, new, budget);
+                let scene = Scene::new(after, budget);
+                let scene = if budget.id == *new.id() { scene.with_enclosed_rivals() } else { scene };
+                let fired = self.linter.fired(&scene, Severity::Warning);
+                let is_plain = fired.is_empty() && !scene.shares.is_empty() && scene.custom_owners().next().is_none();
+                if !is_plain && assessment.heard.len() < MOST_FINDINGS {
+                    self.weigh(&mut assessment, view, new, &scene, fired);
                 }
             }
-            let unprotected = new.as_workload().filter(|_| {
-                budgets.is_empty() && self.linter.settings.severity(Rule::MissingBudget) > Some(Severity::Note)
-            });
-            let finding = unprotected.and_then(|workload| self.linter.judge_workload(after, workload));
+            let is_raised =
+                budgets.is_empty() && self.linter.settings.severity(Rule::MissingBudget) > Some(Severity::Note);
+            let finding = new
+                .as_workload()
+                .filter(|_| is_raised)
+                .and_then(|workload| self.linter.judge_workload(after, workload));
             assessment.heard.extend(finding.map(|finding| Heard { finding, denies: false, unaided: false }));
         });
-        assessment.lacks_facts |=
-            visited.is_none() && !self.write.id().kind.is_custom() && self.write.id().kind != Kind::ReplicaSet;
+        let kind = &self.write.id().kind;
+        assessment.lacks_facts |= visited.is_none() && !kind.is_custom() && *kind != Kind::ReplicaSet;
         assessment
     }
 
-    fn assess_budget(
-        &self,
-        assessment: &mut Assessment,
-        before: &View,
-        after: &View,
-        written: &Object,
-        budget: &Budget,
-    ) {
-        let is_written = budget.id == *written.id();
+    /// Compares a budget that is not plainly sound with how it was before the write.
+    #[cold]
+    fn weigh(&self, assessment: &mut Assessment, view: &View, written: &Object, scene: &Scene, fired: Fired) {
+        let (budget, previous) = (scene.budget, self.write.previous(view));
+        let (is_written, before) = (budget.id == *written.id(), &view.with(written.id(), previous.as_ref()));
         let old = before.get(&budget.id).and_then(Object::as_budget);
-        let scene = Scene::new(after, budget);
-        let scene = if is_written { scene.with_enclosed_rivals() } else { scene };
         let changes_spec = is_written && !self.write.being_deleted && old.is_none_or(|old| !old.same_spec(budget));
         if changes_spec && budget.selector.is_some() {
             let newly_empty = scene.shares.is_empty() && old.is_none_or(|old| old.selector != budget.selector);
             // No watch reports a custom owner's scale.
             assessment.lacks_facts |= newly_empty || scene.custom_owners().next().is_some();
         }
-        let fired = self.linter.fired(&scene, Severity::Warning);
-        if fired.is_empty() {
-            return;
-        }
         let was = old.map(|old| Scene::new(before, old));
         let writer = if is_written { Writer::of(self.review, budget) } else { Writer::Other };
         for (rule, severity) in fired {
-            let awaited = awaiting_autoscaler(rule, &scene, self.now);
+            let awaited = awaiting_autoscaler(rule, scene, self.now);
             // Nobody asks for two of one pod, so the dry run of this bundle has its autoscaler still to come.
             let expects_autoscaler =
                 awaited.is_some() && self.review.is_dry_run() && scene.room.required > scene.room.healthy;
             if expects_autoscaler
-                || !self.is_heard(rule, severity, writer, was.as_ref(), &scene)
+                || !self.is_heard(rule, severity, writer, was.as_ref(), scene)
                 || matches!(self.linter.excuse(budget, rule), Ok(Some(_)))
             {
                 continue;
             }
-            let mut finding = self.linter.describe(&scene, rule, severity);
+            let mut finding = self.linter.describe(scene, rule, severity);
             finding.remarks.extend(
                 awaited.map(|id| format!("This passes if an autoscaler for {id} follows with a minimum that high.")),
             );
             let may_deny = match self.mode {
                 Mode::Strict if is_written => changes_spec,
                 Mode::Strict => !is_controller(self.review, written),
-                Mode::Enforce => changes_spec && outlasts_the_release(writer, rule, was.as_ref(), &scene),
+                Mode::Enforce => changes_spec && outlasts_the_release(writer, rule, was.as_ref(), scene),
                 Mode::Warn | Mode::Off => false,
             };
             let denies = may_deny
                 && severity == Severity::Error
                 && finding.operator.is_none()
                 && awaited.is_none()
-                && is_introduced(&self.linter, rule, was.as_ref(), &scene);
+                && is_introduced(&self.linter, rule, was.as_ref(), scene);
             let was_zero = old.is_some_and(|old| old.threshold.is_zero());
             assessment.rests_on_live_pods |= denies && scene.rests_on_live_pods();
             assessment.heard.push(Heard {

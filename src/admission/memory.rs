@@ -105,7 +105,7 @@ impl Memory {
     /// The view with the recent writes that this review may see.
     pub fn over<'a>(&'a self, view: &View<'a>, review: &Review) -> View<'a> {
         let layer = |scope| self.layers.get(&scope).map(|layer| &layer.objects);
-        let view = view.clone().overlaid_with(layer(Scope::real(&review.namespace)));
+        let view = view.overlaid_with(layer(Scope::real(&review.namespace)));
         if review.is_dry_run() { view.overlaid_with(layer(Scope::of(review))) } else { view }
     }
 

@@ -8,7 +8,10 @@ mod verdict;
 mod write;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -55,6 +58,9 @@ impl Reviewer {
         let linter = Linter::at(&self.settings, now);
         let context = Context { linter, review, write: &write, now: now.as_second(), mode: self.settings.mode };
         let (hoped, doubted) = self.consult_index(&context);
+        if (!doubted && hoped.is_silent()) || !write.matters() {
+            return Verdict::default();
+        }
         let verdict = if doubted {
             Box::pin(self.settle(&context, hoped, deadline)).await
         } else {
@@ -85,11 +91,12 @@ impl Reviewer {
                 return (Assessment::default(), false);
             }
             let stored = View::default().overlaid_with(stored);
-            let hoped = memory.over(&stored, review);
+            let used_memory = AtomicBool::new(false);
+            let hoped = memory.over(&stored, review).noting_overlays(&used_memory);
             let assessment = context.assess(&hoped);
             // A remembered write may have failed since, so it must not hide an error either.
             let hides_an_error =
-                || hoped.depth() > stored.depth() && context.may_deny() && context.assess(&stored).denies();
+                || used_memory.load(Ordering::Relaxed) && context.may_deny() && context.assess(&stored).denies();
             let doubted = assessment.denies() || assessment.lacks_facts || self.index.is_stale() || hides_an_error();
             if let Some(object) = context.write.result(&hoped) {
                 let version = stored.version(object.id()).max(context.write.replaces);

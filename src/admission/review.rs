@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
 
 use crate::{model::Text, objects::RawObject};
 
@@ -16,7 +17,7 @@ struct Envelope<T> {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an admission request")]
-pub struct Review<'a, T = RawObject> {
+pub struct Review<'a, T = Box<RawObject>> {
     #[serde(borrow)]
     pub uid: Cow<'a, str>,
     #[serde(default)]
@@ -35,7 +36,8 @@ pub struct Review<'a, T = RawObject> {
     dry_run: Option<bool>,
     options: Option<Options>,
     pub(super) object: Option<T>,
-    pub(super) old_object: Option<T>,
+    #[serde(borrow)]
+    pub(super) old_object: Option<&'a RawValue>,
     /// Why the objects could not be decoded.
     #[serde(skip)]
     pub(super) flaw: Option<String>,
@@ -75,11 +77,12 @@ impl<'a> Review<'a> {
     /// Fails only where the body is no review. One whose objects do not decode must still get its uid back.
     pub fn decode(body: &'a [u8]) -> Result<Self, String> {
         let not_a_review = |cause: &dyn std::fmt::Display| format!("the body is not an AdmissionReview: {cause}");
-        let Envelope { api_version, kind, mut request } = match serde_json::from_slice::<Envelope<Self>>(body) {
+        let text = std::str::from_utf8(body).map_err(|error| not_a_review(&error))?;
+        let Envelope { api_version, kind, mut request } = match serde_json::from_str::<Envelope<Self>>(text) {
             Ok(envelope) => envelope,
             Err(flaw) => {
                 let bare: Envelope<Review<IgnoredAny>> =
-                    serde_json::from_slice(body).map_err(|error| not_a_review(&error))?;
+                    serde_json::from_str(text).map_err(|error| not_a_review(&error))?;
                 Envelope {
                     api_version: bare.api_version,
                     kind: bare.kind,

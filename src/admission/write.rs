@@ -1,33 +1,65 @@
 //! What a review would change.
 
+use std::sync::OnceLock;
+
+use serde_json::value::RawValue;
+
 use super::Review;
 use crate::{
     cluster::{Scales, Source},
     model::{Id, Kind, Object, View},
+    objects::RawObject,
 };
 
-pub struct Write {
+pub struct Write<'a> {
     change: Change,
+    /// Most writes are sound whatever came before them, so this is decoded only when it is asked for.
+    old_text: Option<&'a RawValue>,
+    old: OnceLock<Option<Change>>,
     /// The version of the stored object that it was made from.
     pub replaces: u64,
     pub being_deleted: bool,
 }
 
 enum Change {
-    Whole { old: Option<Object>, new: Object },
-    Scale { id: Id, old: u32, new: u32 },
+    Whole(Object),
+    Scale(Id, u32),
 }
 
-impl Write {
+impl Change {
+    fn id(&self) -> &Id {
+        match self {
+            Self::Whole(object) => object.id(),
+            Self::Scale(id, _) => id,
+        }
+    }
+
+    fn object(&self, view: &View) -> Option<Object> {
+        match self {
+            Self::Whole(object) => Some(object.clone()),
+            Self::Scale(id, replicas) => Some(view.workload(id)?.scaled_to(*replicas).into()),
+        }
+    }
+}
+
+impl<'a> Write<'a> {
     /// `Ok(None)` where it cannot matter to any budget.
-    pub fn of(review: &mut Review, scales: &Scales) -> Result<Option<Self>, String> {
-        let is_scale = review.sub_resource.as_deref() == Some("scale");
-        let kind = Kind::in_group(&review.kind.group, &review.kind.kind);
-        if matches!(&*review.operation, "DELETE" | "CONNECT")
-            || (!is_scale && review.sub_resource.as_ref().is_some_and(|sub| !sub.is_empty()))
-        {
+    pub fn of(review: &mut Review<'a>, scales: &Scales) -> Result<Option<Self>, String> {
+        let subresource = review.sub_resource.as_deref().unwrap_or_default();
+        if matches!(&*review.operation, "DELETE" | "CONNECT") || !matches!(subresource, "" | "scale") {
             return Ok(None);
         }
+        let is_scale = subresource == "scale";
+        let kind = if is_scale {
+            let (group, plural) = (&review.resource.group, &review.resource.resource);
+            // A custom kind becomes known once a budget selects its pods.
+            let Some(kind) = Source::kind_of(group, plural).cloned().or_else(|| scales.kind_of(group, plural)) else {
+                return Ok(None);
+            };
+            kind
+        } else {
+            Kind::in_group(&review.kind.group, &review.kind.kind)
+        };
         if !is_scale && !Source::of_objects().any(|known| *known.1 == kind) {
             return Err(format!(
                 "it does not know the kind {:?} of the group {:?}",
@@ -39,60 +71,61 @@ impl Write {
             .object
             .take()
             .ok_or_else(|| undecodable(review.flaw.as_deref().unwrap_or("the review has no object")))?;
-        let old = review.old_object.take();
-        let (replaces, being_deleted) =
-            (old.as_ref().map_or(0, |old| old.metadata.version()), new.metadata.is_being_deleted());
+        let (replaces, being_deleted) = (new.metadata.version(), new.metadata.is_being_deleted());
         let change = if is_scale {
-            let (group, plural) = (&review.resource.group, &review.resource.resource);
-            // A custom kind becomes known once a budget selects its pods.
-            let Some(kind) = Source::kind_of(group, plural).cloned().or_else(|| scales.kind_of(group, plural)) else {
-                return Ok(None);
-            };
-            let (old, new) = (old.and_then(|old| old.replicas()).unwrap_or(0), new.replicas().unwrap_or(0));
-            (old != new).then(|| Change::Scale { id: Id::new(kind, &review.name), old, new })
+            Some(Change::Scale(Id::new(kind, &review.name), new.replicas().unwrap_or(0)))
         } else {
-            let old = old.and_then(|old| old.into_object(kind.clone()).ok().flatten());
-            let new = new.into_object(kind).map_err(|cause| undecodable(&cause))?;
-            new.filter(|new| matters(old.as_ref(), new)).map(|new| Change::Whole { old, new })
+            // A ReplicaSet's Deployment or Rollout, or a Job's CronJob, has been reviewed already.
+            let is_top_level = |new: &Object| new.as_workload().is_none_or(|workload| workload.parent().is_none());
+            new.into_object(kind).map_err(|cause| undecodable(&cause))?.filter(is_top_level).map(Change::Whole)
         };
-        Ok(change.map(|change| Self { change, replaces, being_deleted }))
+        Ok(change.map(|change| Self {
+            change,
+            old_text: review.old_object,
+            old: OnceLock::new(),
+            replaces,
+            being_deleted,
+        }))
     }
 
     pub fn id(&self) -> &Id {
-        match &self.change {
-            Change::Whole { new, .. } => new.id(),
-            Change::Scale { id, .. } => id,
-        }
+        self.change.id()
+    }
+
+    fn old(&self) -> Option<&Change> {
+        let decode = || {
+            let raw: RawObject = serde_json::from_str(self.old_text?.get()).ok()?;
+            match &self.change {
+                Change::Whole(new) => raw.into_object(new.id().kind.clone()).ok()?.map(Change::Whole),
+                Change::Scale(id, _) => Some(Change::Scale(id.clone(), raw.replicas().unwrap_or(0))),
+            }
+        };
+        self.old.get_or_init(decode).as_ref()
     }
 
     /// The object as it was.
     pub fn previous(&self, view: &View) -> Option<Object> {
-        match &self.change {
-            Change::Whole { old, .. } => old.clone(),
-            Change::Scale { id, old, .. } => Some(view.workload(id)?.scaled_to(*old).into()),
-        }
+        self.old()?.object(view)
     }
 
     /// The object as it will be; `None` for the scale of a workload that the view lacks.
     pub fn result(&self, view: &View) -> Option<Object> {
-        match &self.change {
-            Change::Whole { new, .. } => Some(new.clone()),
-            Change::Scale { id, new, .. } => Some(view.workload(id)?.scaled_to(*new).into()),
-        }
+        self.change.object(view)
     }
-}
 
-fn matters(old: Option<&Object>, new: &Object) -> bool {
-    match (old, new) {
-        // Its Deployment, Rollout or CronJob has been reviewed.
-        (_, Object::Workload(new)) if new.parent().is_some() => false,
-        (Some(Object::Workload(old)), Object::Workload(new)) => {
-            (&old.template, old.size, old.first_ordinal) != (&new.template, new.size, new.first_ordinal)
-                && !(new.id.kind == Kind::DaemonSet && old.template == new.template)
+    /// Whether it is to a budget, or changes a count or the labels of pods. A new image hears of nothing.
+    pub fn matters(&self) -> bool {
+        match (self.old(), &self.change) {
+            (Some(Change::Scale(_, old)), Change::Scale(_, new)) => old != new,
+            (Some(Change::Whole(Object::Workload(old))), Change::Whole(Object::Workload(new))) => {
+                let is_resized =
+                    new.id.kind != Kind::DaemonSet && (old.size, old.first_ordinal) != (new.size, new.first_ordinal);
+                is_resized || old.template != new.template
+            }
+            (Some(Change::Whole(Object::Autoscaler(old))), Change::Whole(Object::Autoscaler(new))) => {
+                (&old.target, old.floor) != (&new.target, new.floor)
+            }
+            _ => true,
         }
-        (Some(Object::Autoscaler(old)), Object::Autoscaler(new)) => {
-            (&old.target, old.floor) != (&new.target, new.floor)
-        }
-        _ => true,
     }
 }

@@ -99,25 +99,29 @@ impl Read {
             return root.items().try_for_each(|item| self.add(item, inherited));
         }
         let field = |name| root.get(name).filter(|value| !value.is_null()).and_then(Value::text);
-        let Some(name) = field("kind").or(inherited.map(|list| list.1)) else { return Ok(()) };
         let version = field("apiVersion").or(inherited.map(|list| list.0));
+        let name = field("kind").or(inherited.map(|list| list.1)).unwrap_or_default();
         if let Some((item, items)) = name.strip_suffix("List").zip(root.get("items")) {
             return self.add(items, version.filter(|_| !item.is_empty()).map(|version| (version, item)));
         }
         let kind = match (name, version) {
             ("PodDisruptionBudget", _) if version.is_none_or(|version| !version.contains('.')) => Kind::Budget,
-            (_, Some("extensions/v1beta1")) => Kind::in_group("apps", name),
+            ("Deployment" | "DaemonSet" | "ReplicaSet", Some("extensions/v1beta1")) => Kind::in_group("apps", name),
             (_, Some(version)) => Kind::new(version, name),
-            ("Deployment" | "StatefulSet" | "HorizontalPodAutoscaler", None) if root.get("spec").is_some() => {
-                self.flaws.extend(
-                    root.entry("kind").map(|kind| Flaw::at(kind.span(), format!("this {name} has no apiVersion"))),
-                );
-                return Ok(());
-            }
-            (_, None) => return Ok(()),
+            (_, None) => Kind::in_group("", name),
         };
         // A Chart.yaml or a kustomization.yaml has a type too, but no metadata.
-        if root.get("metadata").is_none() && kind.is_custom() {
+        if kind.is_custom() && root.get("metadata").is_none() {
+            return Ok(());
+        }
+        if kind.is_custom()
+            && let Err(cause) = validate::built_in_type(version.unwrap_or_default(), name)
+        {
+            let at = root.entry("kind").or_else(|| root.entry("apiVersion")).map_or(root.span(), |entry| entry.span());
+            self.flaws.push(Flaw::at(at, format!("this object would be refused: {cause}")));
+            return Ok(());
+        }
+        if name.is_empty() || (version.is_none() && kind != Kind::Budget) {
             return Ok(());
         }
         self.objects += 1;

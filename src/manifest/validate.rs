@@ -28,6 +28,24 @@ pub fn budget(root: Value, api_version: &str) -> Result<(), Flaw> {
     selector.get("matchExpressions").into_iter().flat_map(Value::items).try_for_each(expression)
 }
 
+/// A slip in the type of a built-in object would otherwise make it pass for one that does not matter.
+pub fn built_in_type(api_version: &str, kind: &str) -> Result<(), String> {
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    let known: &[&str] = match group {
+        "apps" => &["Deployment", "StatefulSet", "ReplicaSet", "DaemonSet", "ControllerRevision"],
+        "batch" => &["Job", "CronJob"],
+        "policy" => &["PodDisruptionBudget", "PodSecurityPolicy", "Eviction"],
+        "autoscaling" => &["HorizontalPodAutoscaler", "Scale"],
+        _ if !group.contains('.')
+            && matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "HorizontalPodAutoscaler") =>
+        {
+            return Err(format!("{api_version:?} is not the apiVersion of a {kind}"));
+        }
+        _ => return Ok(()),
+    };
+    if known.contains(&kind) { Ok(()) } else { Err(unknown("kind", kind, known)) }
+}
+
 /// A misspelt count of a workload would otherwise be taken for its default.
 pub fn counts(spec: Value) -> Result<(), Flaw> {
     const COUNTS: [&str; 3] = ["replicas", "minReplicas", "minReplicaCount"];

@@ -43,7 +43,11 @@ impl Labels {
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+        let (text, mut start) = (self.text.as_bytes(), 0);
+        let is_key = |&&(key_end, end): &&(u32, u32)| {
+            text[std::mem::replace(&mut start, end as usize)..key_end as usize] == *key.as_bytes()
+        };
+        self.ends.iter().find(is_key).map(|&(key_end, end)| &self.text[key_end as usize..end as usize])
     }
 
     /// Without those that change at each release, and so would leave a selector behind.
@@ -51,9 +55,17 @@ impl Labels {
         self.iter().filter(|(key, _)| !key.ends_with("version") && !key.ends_with("chart"))
     }
 
+    /// The pairs that `other` lacks.
+    pub fn beyond<'a>(&'a self, other: Option<&'a Self>) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let mut theirs = other.into_iter().flat_map(Self::iter).peekable();
+        self.iter().filter(move |own| {
+            while theirs.next_if(|pair| pair.0 < own.0).is_some() {}
+            theirs.peek() != Some(own)
+        })
+    }
+
     pub fn includes(&self, other: &Self) -> bool {
-        let mut own = self.iter();
-        other.iter().all(|pair| own.any(|mine| mine == pair))
+        other.beyond(Some(self)).next().is_none()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -88,7 +88,7 @@ impl Namespace {
                     // The Deployment's own template speaks for it.
                     _ if parent.is_some_and(|parent| parent.kind == Kind::Deployment) => {}
                     Template::Labels(labels) => tags.extend(Tag::of_pods(&workload.id, labels)),
-                    Template::Borrowed { from, .. } => tags.push(Tag::refers_to(from)),
+                    Template::Borrowed { from, .. } => tags.extend([Tag::refers_to(from), Tag::BORROWER]),
                     Template::Unknown => tags.extend((workload.size == Size::Unknown).then_some(Tag::OPAQUE)),
                 }
             }

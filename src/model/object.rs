@@ -138,6 +138,14 @@ impl Workload {
         Self { size: Size::Replicas(replicas), replicas_defaulted_at: None, ..self.clone() }
     }
 
+    /// If it runs the template of `id`, whether it also scales `id` to zero.
+    pub fn borrows(&self, id: &Id) -> Option<bool> {
+        match &self.template {
+            Template::Borrowed { from, scales_down } if from == id => Some(*scales_down),
+            _ => None,
+        }
+    }
+
     /// The workload that this one is a revision or a run of.
     pub fn parent(&self) -> Option<&Id> {
         self.owner.as_ref().filter(|owner| {

@@ -14,6 +14,8 @@ impl Tag {
     pub const UNANCHORED: Self = Self(0);
     /// Custom resources of which nothing is known, and which may create any pod.
     pub const OPAQUE: Self = Self(3);
+    /// Rollouts that run another workload's template.
+    pub const BORROWER: Self = Self(6);
 
     /// Workloads and pod groups whose pods carry the label.
     pub fn label(key: &str, value: &str) -> Self {

@@ -72,13 +72,17 @@ impl<'a> Unit<'a> {
             (None, Kind::Node) => (Role::Daemon, None),
             (None, _) => return None,
         };
-        let mut autoscaler = None;
+        let (referrers, mut autoscaler) = (view.referrers(id), None);
         if role == Role::Scaled {
             // An HPA leaves a target at zero alone, while KEDA wakes it.
-            autoscaler = view.autoscaler_of(id).filter(|found| size != Some(0) || found.id.kind == Kind::ScaledObject);
+            autoscaler = autoscaler_of(view, id, &referrers)
+                .filter(|found| size != Some(0) || found.id.kind == Kind::ScaledObject);
             size = autoscaler.map(|autoscaler| autoscaler.floor).or(size);
-            let retires = |rollout: &Workload| matches!(rollout.template, Template::Borrowed { scales_down: true, .. });
-            if view.borrowers(id).any(retires) {
+            if referrers
+                .iter()
+                .filter_map(|object| object.as_workload())
+                .any(|rollout| rollout.borrows(id) == Some(true))
+            {
                 (size, autoscaler) = (Some(0), None);
             }
         }
@@ -87,21 +91,23 @@ impl<'a> Unit<'a> {
             _ => own_template(workload),
         });
         let mut unit = Self { id, workload, template, autoscaler, role, size, live: Vec::new() };
-        unit.gather_pods(view);
+        unit.gather_pods(view, &referrers);
         if role == Role::Batch {
             unit.size = size.max(Some(unit.staying().map(|group| group.count).sum()));
         }
         Some(unit)
     }
 
-    fn gather_pods(&mut self, view: &View<'a>) {
+    fn gather_pods(&mut self, view: &View<'a>, referrers: &[&'a Object]) {
         let (id, template) = (self.id, self.template);
         let fits = |group: &PodGroup| template.is_none_or(|template| group.like.labels.includes(template));
         // A bare ReplicaSet or ReplicationController never replaces a pod over its template.
         let rolls = !matches!(id.kind, Kind::ReplicaSet | Kind::ReplicationController);
         self.live.extend(view.pods_of(id).map(|group| Live { group, stays: !rolls || fits(group) }));
         if matches!(id.kind, Kind::Deployment | Kind::Rollout | Kind::CronJob) {
-            for child in view.referrers(id).filter_map(Object::as_workload).filter(|child| child.parent() == Some(id)) {
+            for child in
+                referrers.iter().filter_map(|object| object.as_workload()).filter(|child| child.parent() == Some(id))
+            {
                 let current = (id.kind == Kind::Deployment).then(|| is_revision_of(child, template));
                 let stays = |group| current.unwrap_or_else(|| fits(group));
                 self.live.extend(view.pods_of(&child.id).map(|group| Live { group, stays: stays(group) }));
@@ -131,8 +137,7 @@ impl<'a> Unit<'a> {
 
     pub(super) fn label_tags(&self) -> impl Iterator<Item = Tag> {
         let of_template = self.template.into_iter().flat_map(|labels| Tag::of_pods(self.id, labels));
-        let added = self.live.iter().flat_map(|live| live.group.like.labels.iter());
-        let added = added.filter(|&(key, value)| self.template.is_none_or(|template| template.get(key) != Some(value)));
+        let added = self.live.iter().flat_map(|live| live.group.like.labels.beyond(self.template));
         of_template.chain(added.map(|(key, value)| Tag::label(key, value)))
     }
 
@@ -218,6 +223,15 @@ impl<'a> Unit<'a> {
         named.retain(|ordinal| accepted(&format_compact!("{}-{ordinal}", self.id.name), &ordinal.to_compact_string()));
         others + named.len() as u32
     }
+}
+
+/// The autoscaler whose floor holds. KEDA's own HPA only repeats its ScaledObject.
+fn autoscaler_of<'a>(view: &View, id: &Id, referrers: &[&'a Object]) -> Option<&'a Autoscaler> {
+    let repeats = |autoscaler: &Autoscaler| {
+        autoscaler.owner.as_ref().is_some_and(|owner| owner.kind == Kind::ScaledObject && view.get(owner).is_some())
+    };
+    let autoscalers = referrers.iter().filter_map(|object| object.as_autoscaler());
+    autoscalers.filter(|found| found.target == *id && !repeats(found)).max_by_key(|found| (found.floor, &found.id))
 }
 
 fn own_template(workload: &Workload) -> Option<&Labels> {

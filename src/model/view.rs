@@ -1,16 +1,22 @@
 //! A namespace as it would be: stored objects, with later layers and edits laid over them.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use smallvec::SmallVec;
 
 use super::{
-    Autoscaler, Budget, Id, Kind, Labels, Namespace, Object, Selector, Template, Unit, Workload, namespace::PodGroup,
+    Budget, Id, Kind, Labels, Namespace, Object, Selector, Unit, Workload,
+    namespace::{PodGroup, Stored},
     tag::Tag,
 };
 
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct View<'a> {
-    layers: Vec<&'a Namespace>,
-    edits: Vec<(&'a Id, Option<&'a Object>)>,
+    /// At most stored objects, live pods, recent writes and a dry run's.
+    layers: [Option<&'a Namespace>; 4],
+    /// At most the write under review and a fix to try.
+    edits: [Option<(&'a Id, Option<&'a Object>)>; 2],
+    overlay_seen: Option<&'a AtomicBool>,
 }
 
 pub type Ids<'a> = SmallVec<[&'a Id; 4]>;
@@ -23,59 +29,88 @@ impl<'a> View<'a> {
 
     /// Adds a layer, whose objects hide those below unless these have a higher version.
     pub fn overlaid_with(mut self, layer: Option<&'a Namespace>) -> Self {
-        self.layers.extend(layer.filter(|layer| !layer.is_empty()));
+        *self.layers.iter_mut().find(|place| place.is_none()).expect("a view has room for every layer") =
+            layer.filter(|layer| !layer.is_empty());
         self
     }
 
+    /// Sets `seen` once an answer has come from any layer but the lowest.
+    pub fn noting_overlays(self, seen: &'a AtomicBool) -> Self {
+        Self { overlay_seen: Some(seen), ..self }
+    }
+
     /// The view with `id` replaced, or removed.
-    pub fn with(&self, id: &'a Id, object: Option<&'a Object>) -> Self {
-        let others = self.edits.iter().copied().filter(|edit| edit.0 != id);
-        Self { layers: self.layers.clone(), edits: others.chain([(id, object)]).collect() }
+    pub fn with(mut self, id: &'a Id, object: Option<&'a Object>) -> Self {
+        let place = self.edits.iter_mut().find(|place| place.is_none_or(|edit| edit.0 == id));
+        *place.expect("a view has room for every edit") = Some((id, object));
+        self
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &'a Namespace> {
+        self.layers.iter().map_while(|layer| *layer)
     }
 
     pub fn get(&self, id: &Id) -> Option<&'a Object> {
-        if let Some(edit) = self.edits.iter().find(|edit| edit.0 == id) {
+        if let Some(edit) = self.edits.iter().flatten().find(|edit| edit.0 == id) {
             return edit.1;
         }
-        self.layers.iter().filter_map(|layer| layer.get(id)).max_by_key(|found| found.1).map(|found| found.0)
+        let found = self.layers().enumerate().filter_map(|(depth, layer)| Some((layer.get(id)?, depth)));
+        let ((object, _), depth) = found.max_by_key(|((_, version), _)| *version)?;
+        self.note(depth);
+        Some(object)
     }
 
     /// The highest version of `id` in any layer, or 0.
     pub fn version(&self, id: &Id) -> u64 {
-        self.layers.iter().filter_map(|layer| layer.get(id)).map(|found| found.1).max().unwrap_or(0)
-    }
-
-    /// How many layers hold anything.
-    pub fn depth(&self) -> usize {
-        self.layers.len()
+        self.layers().filter_map(|layer| layer.get(id)).map(|found| found.1).max().unwrap_or(0)
     }
 
     pub fn workload(&self, id: &Id) -> Option<&'a Workload> {
         self.get(id)?.as_workload()
     }
 
-    fn shows(&self, object: &Object) -> bool {
-        (self.layers.len() == 1 && self.edits.is_empty())
-            || self.get(object.id()).is_some_and(|shown| std::ptr::eq(shown, object))
+    fn note(&self, depth: usize) {
+        if let Some(seen) = self.overlay_seen.filter(|_| depth > 0) {
+            seen.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether no edit and no other layer hides what the layer at `depth` holds.
+    fn shows(&self, stored: &Stored, depth: usize) -> bool {
+        let id = stored.object.id();
+        if self.edits.iter().flatten().any(|edit| edit.0 == id) {
+            return false;
+        }
+        let mut others = self.layers().enumerate().filter(|&(other, _)| other != depth);
+        let hider = others
+            .find(|(other, layer)| layer.get(id).is_some_and(|found| (found.1, *other) > (stored.version, depth)));
+        self.note(hider.map_or(depth, |hider| hider.0));
+        hider.is_none()
+    }
+
+    fn visible<I: Iterator<Item = &'a Stored>>(
+        &self,
+        of: impl Fn(&'a Namespace) -> I,
+    ) -> impl Iterator<Item = &'a Object> {
+        let shown = move |(depth, layer)| of(layer).filter(move |stored| self.shows(stored, depth));
+        self.layers().enumerate().flat_map(shown).map(|stored| &stored.object)
     }
 
     fn edited(&self) -> impl Iterator<Item = &'a Object> {
-        self.edits.iter().filter_map(|edit| edit.1)
+        self.edits.iter().flatten().filter_map(|edit| edit.1)
     }
 
     /// The layers' visible objects with the tag.
     fn tagged(&self, tag: Tag) -> impl Iterator<Item = &'a Object> {
-        let stored = self.layers.iter().flat_map(move |layer| layer.objects.tagged(tag));
-        stored.map(|stored| &stored.object).filter(|object| self.shows(object))
+        self.visible(move |layer| layer.objects.tagged(tag))
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &'a Object> {
-        let stored = self.layers.iter().flat_map(|layer| layer.objects());
-        stored.filter(|object| self.shows(object)).chain(self.edited())
+        self.visible(|layer| layer.objects.iter()).chain(self.edited())
     }
 
     fn groups_tagged(&self, tag: Tag) -> impl Iterator<Item = &'a PodGroup> {
-        self.layers.iter().flat_map(move |layer| layer.groups.tagged(tag))
+        self.layers().flat_map(move |layer| layer.groups.tagged(tag))
     }
 
     pub(super) fn pods_of(&self, owner: &Id) -> impl Iterator<Item = &'a PodGroup> {
@@ -83,25 +118,19 @@ impl<'a> View<'a> {
     }
 
     /// Includes every object that names `id` as its parent, target or template, and maybe others.
-    pub(super) fn referrers(&self, id: &Id) -> impl Iterator<Item = &'a Object> {
-        self.tagged(Tag::refers_to(id)).chain(self.edited())
+    pub(super) fn referrers(&self, id: &Id) -> SmallVec<[&'a Object; 6]> {
+        let mut referrers = SmallVec::new();
+        self.tagged(Tag::refers_to(id)).chain(self.edited()).for_each(|object| referrers.push(object));
+        referrers
     }
 
     /// The Rollouts that run `id`'s template.
-    pub fn borrowers(&self, id: &Id) -> impl Iterator<Item = &'a Workload> {
-        let referrers = (id.kind == Kind::Deployment).then(|| self.referrers(id)).into_iter().flatten();
-        let borrows =
-            move |workload: &&Workload| matches!(&workload.template, Template::Borrowed { from, .. } if from == id);
-        referrers.filter_map(Object::as_workload).filter(borrows)
-    }
-
-    /// The autoscaler whose floor holds. KEDA's own HPA only repeats its ScaledObject.
-    pub(super) fn autoscaler_of(&self, id: &Id) -> Option<&'a Autoscaler> {
-        let repeats = |autoscaler: &Autoscaler| {
-            autoscaler.owner.as_ref().is_some_and(|owner| owner.kind == Kind::ScaledObject && self.get(owner).is_some())
-        };
-        let autoscalers = self.referrers(id).filter_map(Object::as_autoscaler);
-        autoscalers.filter(|found| found.target == *id && !repeats(found)).max_by_key(|found| (found.floor, &found.id))
+    fn borrowers(&self, id: &Id) -> impl Iterator<Item = &'a Workload> {
+        let is_possible = id.kind == Kind::Deployment
+            && (self.layers().any(|layer| layer.objects.tagged(Tag::BORROWER).len() > 0)
+                || self.edited().any(|object| object.id().kind == Kind::Rollout));
+        let referrers = if is_possible { self.referrers(id) } else { SmallVec::new() };
+        referrers.into_iter().filter_map(Object::as_workload).filter(move |workload| workload.borrows(id).is_some())
     }
 
     /// The top-level workload that `id` belongs to.
@@ -113,7 +142,7 @@ impl<'a> View<'a> {
     }
 
     fn crowd(&self, tag: Tag) -> usize {
-        self.layers.iter().map(|layer| layer.objects.tagged(tag).len() + layer.groups.tagged(tag).len()).sum()
+        self.layers().map(|layer| layer.objects.tagged(tag).len() + layer.groups.tagged(tag).len()).sum()
     }
 
     /// Includes every top-level workload with a pod or template that `selector` takes, in order.
@@ -132,7 +161,7 @@ impl<'a> View<'a> {
             }
             None => {
                 ids.extend(self.objects().filter_map(workload_id));
-                ids.extend(self.layers.iter().flat_map(|layer| layer.pod_owners()));
+                ids.extend(self.layers().flat_map(|layer| layer.pod_owners()));
             }
         }
         ids.iter_mut().for_each(|id| *id = self.root(id));

@@ -12,7 +12,7 @@ impl RawObject {
     /// `Ok(None)` for an object that makes no pod and bounds none.
     pub fn into_object(self, kind: Kind) -> Result<Option<Object>, String> {
         let Self { metadata, spec, status } = self;
-        let (id, spec) = (Id::new(kind, metadata.name()), spec.unwrap_or_default());
+        let (id, spec) = (Id::new(kind, metadata.name()), *spec.unwrap_or_default());
         Ok(match id.kind {
             // A budget holds pods until its last finalizer has gone.
             Kind::Budget => Some(budget(id, metadata, spec)?.into()),

@@ -15,7 +15,7 @@ use crate::model::{Amount, Labels, Operator, Text, UnhealthyPolicy};
 pub struct RawObject {
     #[serde(default)]
     pub metadata: Metadata,
-    pub(super) spec: Option<Spec>,
+    pub(super) spec: Option<Box<Spec>>,
     pub(super) status: Option<Status>,
 }
 

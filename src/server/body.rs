@@ -1,11 +1,13 @@
 //! Reads a request's body within limits of size, time and total memory.
 
+use std::{future::poll_fn, pin::pin, task::Poll};
+
 use axum::body::{Body, HttpBody};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::{Instant, timeout_at},
+    time::{Instant, error::Elapsed, timeout_at},
 };
 
 /// A review holds two objects of up to 3 MiB each.
@@ -22,7 +24,7 @@ pub struct Received {
 }
 
 pub async fn read(mut body: Body, is_http1: bool, deadline: Instant) -> Result<Received, Refusal> {
-    let refusal = match timeout_at(deadline, collect(&mut body, if is_http1 { FREE } else { 0 })).await {
+    let refusal = match by(deadline, collect(&mut body, if is_http1 { FREE } else { 0 })).await {
         Ok(Ok(received)) => return Ok(received),
         Ok(Err(refusal)) => refusal,
         Err(_) => return Err((StatusCode::REQUEST_TIMEOUT, "the body did not arrive within the request's timeout\n")),
@@ -30,6 +32,23 @@ pub async fn read(mut body: Body, is_http1: bool, deadline: Instant) -> Result<R
     // A client that is cut off while it writes sees a broken pipe, and never the reason.
     let _ = timeout_at(deadline, async { while let Some(Ok(_)) = body.frame().await {} }).await;
     Err(refusal)
+}
+
+/// A review's body has nearly always arrived with its head, and takes one more turn to hand over: that needs no timer.
+async fn by<T>(deadline: Instant, work: impl Future<Output = T>) -> Result<T, Elapsed> {
+    let (mut work, mut turns) = (pin!(work), 0..2);
+    let promptly = poll_fn(|context| match work.as_mut().poll(context) {
+        Poll::Ready(done) => Poll::Ready(Some(done)),
+        Poll::Pending if turns.next().is_some() => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+        Poll::Pending => Poll::Ready(None),
+    });
+    match promptly.await {
+        Some(done) => Ok(done),
+        None => timeout_at(deadline, work).await,
+    }
 }
 
 async fn collect(body: &mut Body, free: usize) -> Result<Received, Refusal> {

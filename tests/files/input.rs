@@ -64,6 +64,19 @@ fn scalars_mean_what_they_mean_to_kubectl() {
 }
 
 #[test]
+fn a_slip_in_a_type_is_named_rather_than_skipped() {
+    for (right, wrong, cause) in [
+        ("kind: PodDisruptionBudget", "kind: PodDisruptionbudget", "did you mean PodDisruptionBudget?"),
+        ("kind: PodDisruptionBudget", "Kind: PodDisruptionBudget", "unknown kind \"\""),
+        ("kind: Deployment", "kind: DEPLOYMENT", "did you mean Deployment?"),
+        ("apps/v1", "v1", "\"v1\" is not the apiVersion of a Deployment"),
+        ("apiVersion: apps/v1", "", "is not the apiVersion of a Deployment"),
+    ] {
+        assert_problem(&check(WEB.replace(right, wrong)), cause);
+    }
+}
+
+#[test]
 fn input_without_a_kubernetes_object_is_no_pass() {
     for input in ["", "\n# nothing\n---\n", "Error: INSTALLATION FAILED", "replicas: 3\n"] {
         assert_problem(&check(input), "no Kubernetes object");
