@@ -17,12 +17,14 @@ fn leftovers() -> Vec<String> {
 }
 
 /// Posts a review from inside an ordinary pod's network namespace.
+///
+/// Over HTTP/2, curl takes an answer that comes before the end of its upload for a failure.
 fn post_from_a_pod(namespace: &str, path: &str) -> String {
     let address = NODE.get("/api/v1/namespaces/drainguard/services/drainguard")["spec"]["clusterIP"].take();
     let pod_ip = NODE.get(&format!("/api/v1/namespaces/{namespace}/pods/curious"))["status"]["podIP"].take();
     let script = r#"for network in /run/netns/*; do
         if nsenter --net="$network" ip -o address | grep -q " $0/"; then
-            nsenter --net="$network" curl -sk --max-time 10 -w '%{http_code}' -d @- "https://$1$2"
+            nsenter --net="$network" curl -sSk --http1.1 --max-time 10 -w '%{http_code}' -d @- "https://$1$2" 2>&1
         fi
     done"#;
     let body = review("default", &max_unavailable("web", 0), None).to_string();
@@ -109,18 +111,43 @@ fn helm_template_and_kubectl_apply() {
     await_no_pods();
 }
 
+/// Stores a certificate from a new CA in the Secret `name`, and returns that CA.
+fn store_certificate(name: &str) -> String {
+    let identity = Identity::new("drainguard.drainguard.svc");
+    let data = json!({"ca.crt": identity.ca, "tls.crt": identity.certificate, "tls.key": identity.key});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
+    NODE.apply("drainguard", "--server-side", &[secret]).success();
+    identity.ca
+}
+
+/// cert-manager does not run in this cluster, so the test writes the Secret and the bundle in its place.
+#[test]
+fn with_cert_manager_it_waits_for_the_bundle_and_publishes_only_the_path() {
+    NODE.install_definitions(&["Certificate", "Issuer"].map(|kind| definition("cert-manager.io/v1", kind, false)));
+    let (ca, _release) = (store_certificate("drainguard-tls"), Release(4));
+    NODE.helm(4, &format!("install drainguard {CHART} -n drainguard --set tls.mode=certManager")).success();
+    eventually("both replicas say what they lack", || logs().matches("nothing has written a caBundle").count() == 2);
+    assert!(NODE.pods("drainguard").iter().all(|pod| pod["status"]["containerStatuses"][0]["ready"] == false));
+
+    let bundle = k8s_openapi::ByteString(ca.into());
+    let inject =
+        |webhook| json!({"op": "add", "path": format!("/webhooks/{webhook}/clientConfig/caBundle"), "value": bundle});
+    NODE.kubectl(&format!(
+        "patch validatingwebhookconfiguration drainguard --type json -p {}",
+        json!([0, 1].map(inject))
+    ))
+    .success();
+    await_denials();
+    assert!(client_config()["service"]["path"].as_str().unwrap().len() > 32);
+    NODE.kubectl("-n drainguard delete secret drainguard-tls").success();
+}
+
 #[test]
 fn an_existing_secret_is_served_published_and_reloaded() {
-    let store = |method, path: &str| {
-        let identity = Identity::new("drainguard.drainguard.svc");
-        let data = json!({"ca.crt": identity.ca, "tls.crt": identity.certificate, "tls.key": identity.key});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "own"}, "stringData": data});
-        NODE.call(method, &format!("/api/v1/namespaces/drainguard/secrets{path}"), &secret).success();
-    };
-    store("POST", "");
+    store_certificate("own");
     let _release = Release::install(3, "--set tls.mode=existingSecret,tls.existingSecret.name=own");
     assert!(client_config()["service"]["path"].as_str().unwrap().len() > 32);
-    store("PUT", "/own");
+    store_certificate("own");
     eventually("both replicas have reloaded", || logs().matches("loaded a new certificate").count() == 2);
     eventually("the new CA is published", || authorities(client_config()["caBundle"].take()).len() == 2);
     await_denials();
