@@ -2,7 +2,7 @@
 #   docker build --build-arg BINARY_FROM=prebuilt -f Dockerfile FOLDER
 ARG BINARY_FROM=source
 
-FROM docker.io/library/rust:1.95-bookworm AS source
+FROM rust:1.95-bookworm AS source
 WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 COPY src src

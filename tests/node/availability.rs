@@ -31,7 +31,9 @@ fn without_a_failed_request(what: &str, disrupt: impl FnOnce()) {
                 NODE.call("PATCH", &url, &max_unavailable(budget, round)),
                 NODE.call("PATCH", &url, &max_unavailable(budget, 0)),
             );
-            (sound.is_silent() && zero.is_denial("zero-budget")).then_some(()).ok_or((sound, zero))
+            (sound.is_silent() && zero.is_denial("zero-budget"))
+                .then_some(())
+                .ok_or_else(|| format!("{sound:?} {zero:?}"))
         });
         rounds.collect::<Vec<_>>()
     };
