@@ -19,6 +19,8 @@ pub mod manifest;
 
 pub mod objects;
 
+mod skim;
+
 pub mod lint;
 
 pub mod model;

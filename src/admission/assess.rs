@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     lint::{Finding, Fired, Linter, Mode, Rule, Severity, rules::selects_nothing},
-    model::{Budget, Kind, Object, Scene, Selector, Template, View, in_order},
+    model::{Budget, Kind, Object, Scene, Selector, Template, View, put_in_order},
 };
 
 /// More findings than this would not fit the API server's limit on warnings.
@@ -69,6 +69,12 @@ impl Context<'_> {
         self.mode == Mode::Strict || (self.mode == Mode::Enforce && self.write.id().kind == Kind::Budget)
     }
 
+    /// Whether a remembered write can hide an error in this one. To a budget, another budget is only its selector.
+    pub fn is_swayed_by(&self, remembered: &Object, stored: &View) -> bool {
+        let Some(rival) = remembered.as_budget().filter(|_| self.write.id().kind == Kind::Budget) else { return true };
+        stored.get(&rival.id).and_then(Object::as_budget).is_some_and(|stored| stored.selector != rival.selector)
+    }
+
     /// Calls `visit` with the view after the write, the written object, and the budgets that it touches.
     fn after<T>(&self, view: &View, visit: impl FnOnce(&View, &Object, &[&Budget]) -> T) -> Option<T> {
         let (id, new) = (self.write.id(), self.write.result(view)?);
@@ -78,10 +84,13 @@ impl Context<'_> {
         }
         // Pods that leave a budget may leave too few behind.
         let has_moved = |old: &Object| old.subject() != new.subject() || template(old) != template(&new);
-        let old = view.get(id).is_none_or(has_moved).then(|| self.write.previous(view)).flatten().filter(has_moved);
+        let stored = view.stored(id).filter(|stored| stored.1 == self.write.replaces);
+        let may_have_moved = stored.is_none_or(|stored| has_moved(stored.0));
+        let old = may_have_moved.then(|| self.write.previous(view)).flatten().filter(has_moved);
         let mut budgets = after.budgets_over(new.subject());
         if let Some(old) = &old {
-            budgets = in_order(budgets.into_iter().chain(view.with(id, Some(old)).budgets_over(old.subject())));
+            budgets.extend(view.with(id, Some(old)).budgets_over(old.subject()));
+            put_in_order(&mut budgets, |budget| &budget.id);
         }
         Some(visit(&after, &new, &budgets))
     }
@@ -139,7 +148,7 @@ impl Context<'_> {
             let awaited = awaiting_autoscaler(rule, scene, self.now);
             // Nobody asks for two of one pod, so the dry run of this bundle has its autoscaler still to come.
             let expects_autoscaler =
-                awaited.is_some() && self.review.is_dry_run() && scene.room.required > scene.room.healthy;
+                awaited.is_some() && self.review.is_dry_run && scene.room.required > scene.room.healthy;
             if expects_autoscaler
                 || !self.is_heard(rule, severity, writer, was.as_ref(), scene)
                 || matches!(self.linter.excuse(budget, rule), Ok(Some(_)))

@@ -7,12 +7,13 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::{Review, write::Write};
+use super::Review;
 use crate::model::{Id, Namespace, Object, Template, Text, View};
 
 /// Longer than a healthy watch lags, or than kubectl takes over the objects of one namespace.
 const LIFETIME: Duration = Duration::from_secs(10);
-const MOST_BYTES: usize = 4 << 20;
+/// About a thousand objects, which is more than one client sends in that time.
+const MOST_BYTES: usize = 1 << 20;
 
 /// Whose writes, and where. Real writes have no user, since everyone sees them.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -27,26 +28,15 @@ impl Scope {
     }
 
     fn of(review: &Review) -> Self {
-        Self {
-            dry_run_of: review.is_dry_run().then(|| Text::new(&review.user_info.username)),
-            ..Self::real(&review.namespace)
-        }
+        Self { dry_run_of: review.is_dry_run.then(|| review.user().username.clone()), ..Self::real(&review.namespace) }
     }
 }
 
-#[derive(Default)]
-struct Layer {
-    objects: Namespace,
-    /// The serial number of each object's latest record.
-    serials: HashMap<Id, u64>,
-    last_serial: u64,
-}
-
 struct Record {
-    serial: u64,
     at: Instant,
     scope: Scope,
-    id: Id,
+    object: Object,
+    version: u64,
     bytes: usize,
 }
 
@@ -59,86 +49,97 @@ struct Queue {
 
 #[derive(Default)]
 pub struct Memory {
-    layers: HashMap<Scope, Layer>,
+    /// The latest record of each object.
+    layers: HashMap<Scope, Namespace>,
     queues: [Queue; 2],
-    serial: u64,
 }
 
 impl Memory {
     /// Drops what has expired, and an earlier dry run that this one repeats.
-    pub fn prepare(&mut self, review: &Review, write: &Write) {
+    pub fn prepare(&mut self, review: &Review, id: &Id) {
         self.expire(Instant::now());
-        if !review.is_dry_run() {
+        if !review.is_dry_run {
+            return;
+        }
+        let scope = Scope::of(review);
+        if self.layers.get(&scope).is_none_or(|layer| layer.get(id).is_none()) {
             return;
         }
         // A bundle names each object once, though one update may be reviewed twice in a row.
-        let scope = Scope::of(review);
-        let starts_over = |layer: &Layer| {
-            layer
-                .serials
-                .get(write.id())
-                .is_some_and(|&serial| serial != layer.last_serial || review.operation == "CREATE")
-        };
-        if self.layers.get(&scope).is_some_and(starts_over) {
+        let last = self.queues[1].records.iter().rfind(|record| record.scope == scope);
+        if review.operation == "CREATE" || last.is_none_or(|last| last.object.id() != id) {
             self.layers.remove(&scope);
         }
     }
 
     fn expire(&mut self, now: Instant) {
+        let oldest = now.checked_sub(LIFETIME);
         for position in 0..self.queues.len() {
             loop {
                 let queue = &mut self.queues[position];
                 let is_full = queue.bytes > MOST_BYTES;
-                let Some(record) = queue.records.pop_front_if(|record| is_full || now - record.at > LIFETIME) else {
+                let Some(record) = queue.records.pop_front_if(|record| is_full || Some(record.at) < oldest) else {
                     break;
                 };
                 queue.bytes -= record.bytes;
-                if self.layers.get(&record.scope).and_then(|layer| layer.serials.get(&record.id))
-                    == Some(&record.serial)
-                {
-                    self.remove(&record.scope, &record.id);
-                }
+                self.remove(&record.scope, record.object.id(), Some(&record.object));
             }
         }
     }
 
     /// The view with the recent writes that this review may see.
     pub fn over<'a>(&'a self, view: &View<'a>, review: &Review) -> View<'a> {
-        let layer = |scope| self.layers.get(&scope).map(|layer| &layer.objects);
-        let view = view.overlaid_with(layer(Scope::real(&review.namespace)));
-        if review.is_dry_run() { view.overlaid_with(layer(Scope::of(review))) } else { view }
+        let view = view.overlaid_with(self.layers.get(&Scope::real(&review.namespace)));
+        if review.is_dry_run { view.overlaid_with(self.layers.get(&Scope::of(review))) } else { view }
     }
 
-    /// The object hides stored versions of itself up to `version`.
-    pub fn remember(&mut self, review: &Review, object: Object, version: u64) {
-        self.serial += 1;
-        let (serial, scope, id) = (self.serial, Scope::of(review), object.id().clone());
-        let bytes = weight(&object) + review.namespace.len() + review.user_info.username.len();
-        let layer = self.layers.entry(scope.clone()).or_default();
-        layer.objects.insert(object, version);
-        layer.serials.insert(id.clone(), serial);
-        layer.last_serial = serial;
-        let queue = &mut self.queues[usize::from(review.is_dry_run())];
-        queue.records.push_back(Record { serial, at: Instant::now(), scope, id, bytes });
+    /// The object hides the `stored` one, and any other up to the version that it `replaces`.
+    pub fn remember(&mut self, review: &Review, object: Object, replaces: u64, stored: Option<(&Object, u64)>) {
+        let (scope, version) = (Scope::of(review), stored.map_or(replaces, |stored| stored.1.max(replaces)));
+        let bytes = weight(&object) + review.namespace.len() + scope.dry_run_of.as_ref().map_or(0, Text::len);
+        let below = stored.filter(|stored| stored.1 == version).map(|stored| stored.0);
+        self.layers.entry(scope.clone()).or_default().insert_over(below, object.clone(), version);
+        let queue = &mut self.queues[usize::from(review.is_dry_run)];
+        queue.records.push_back(Record { at: Instant::now(), scope, object, version, bytes });
         queue.bytes += bytes;
     }
 
-    pub fn forget(&mut self, review: &Review, id: &Id) {
-        self.remove(&Scope::of(review), id);
+    /// Forgets a write that was denied after all, and brings back the one that it had hidden.
+    pub fn retract(&mut self, review: &Review, denied: &Object) {
+        let (scope, queue) = (Scope::of(review), &mut self.queues[usize::from(review.is_dry_run)]);
+        if let Some(position) = queue.records.iter().rposition(|record| record.object.is(denied)) {
+            queue.bytes -= queue.records.remove(position).map_or(0, |record| record.bytes);
+        }
+        let earlier = queue.records.iter().rfind(|record| record.scope == scope && record.object.id() == denied.id());
+        let earlier = earlier.map(|record| (record.object.clone(), record.version));
+        if self.remove(&scope, denied.id(), Some(denied))
+            && let Some((object, version)) = earlier.filter(|_| !review.is_dry_run)
+        {
+            self.layers.entry(scope).or_default().insert(object, version);
+        }
     }
 
     /// Other writes stay even once the watch delivers them: a live read may have begun before they were stored.
     pub fn forget_deleted(&mut self, namespace: &str, id: &Id) {
-        self.remove(&Scope::real(namespace), id);
+        let (scope, queue) = (Scope::real(namespace), &mut self.queues[0]);
+        if self.layers.get(&scope).is_some_and(|layer| layer.get(id).is_some()) {
+            queue.records.retain(|record| record.object.id() != id || record.scope != scope);
+            queue.bytes = queue.records.iter().map(|record| record.bytes).sum();
+            self.remove(&scope, id, None);
+        }
     }
 
-    fn remove(&mut self, scope: &Scope, id: &Id) {
-        let Some(layer) = self.layers.get_mut(scope) else { return };
-        layer.objects.remove(id);
-        layer.serials.remove(id);
-        if layer.serials.is_empty() {
+    /// Takes `id` out of its layer, unless a later write than `only` stands there.
+    fn remove(&mut self, scope: &Scope, id: &Id, only: Option<&Object>) -> bool {
+        let Some(layer) = self.layers.get_mut(scope) else { return false };
+        let is_there = layer.get(id).is_some_and(|found| only.is_none_or(|only| only.is(found.0)));
+        if is_there {
+            layer.remove(id);
+        }
+        if layer.is_empty() {
             self.layers.remove(scope);
         }
+        is_there
     }
 }
 
@@ -182,11 +183,11 @@ mod tests {
     #[test]
     fn a_flood_of_dry_runs_stays_bounded_and_leaves_real_writes_alone() {
         let (real, dry, mut memory) = (body("a", false), body("a", true), Memory::default());
-        memory.remember(&Review::decode(real.as_bytes()).unwrap(), workload("real"), 0);
+        memory.remember(&Review::decode(real.as_bytes()).unwrap(), workload("real"), 0, None);
         let review = Review::decode(dry.as_bytes()).unwrap();
         let start = Instant::now();
         for number in 0..20_000 {
-            memory.remember(&review, workload(&format!("w{number}")), 0);
+            memory.remember(&review, workload(&format!("w{number}")), 0, None);
             memory.expire(start);
             assert!(memory.queues[1].bytes <= MOST_BYTES);
         }
@@ -194,5 +195,23 @@ mod tests {
         assert!(!sees(&memory, &real, "w19999") && !sees(&memory, &body("b", true), "w19999"));
         memory.expire(Instant::now() + LIFETIME * 2);
         assert!(memory.layers.is_empty());
+    }
+
+    #[test]
+    fn a_denial_brings_back_the_allowed_write_that_it_hid_unless_that_was_deleted() {
+        let (body, mut memory) = (body("a", false), Memory::default());
+        let review = Review::decode(body.as_bytes()).unwrap();
+        let deny = |memory: &mut Memory| {
+            let denied = workload("web");
+            memory.remember(&review, denied.clone(), 0, None);
+            memory.retract(&review, &denied);
+        };
+        let allowed = workload("web");
+        memory.remember(&review, allowed.clone(), 0, None);
+        deny(&mut memory);
+        assert!(memory.over(&View::default(), &review).get(allowed.id()).unwrap().is(&allowed));
+        memory.forget_deleted("shop", allowed.id());
+        deny(&mut memory);
+        assert!(memory.layers.is_empty() && memory.queues[0].bytes == 0);
     }
 }

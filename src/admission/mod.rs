@@ -23,7 +23,7 @@ pub use verdict::{Outcome, Verdict};
 use crate::{
     cluster::{ApiError, Consistency, Index, LiveReader},
     lint::{DryRun, Linter, Mode, Settings},
-    model::{Namespace, View},
+    model::{Namespace, Object, View},
 };
 use assess::{Assessment, Context};
 use memory::Memory;
@@ -36,6 +36,15 @@ pub struct Reviewer {
     memory: Arc<Mutex<Memory>>,
 }
 
+/// What the index and the recent writes say of a write.
+#[derive(Default)]
+struct Guess {
+    hoped: Assessment,
+    /// Whether it needs a live read.
+    doubted: bool,
+    remembered: Option<Object>,
+}
+
 impl Reviewer {
     pub fn new(settings: Arc<Settings>, index: Arc<Index>, live: LiveReader) -> Self {
         let memory = Arc::new(Mutex::new(Memory::default()));
@@ -45,7 +54,7 @@ impl Reviewer {
     }
 
     /// Answers by `deadline`, whatever the API server does.
-    pub async fn review(&self, review: &mut Review<'_>, deadline: Instant) -> Verdict {
+    pub async fn review(&self, review: &Review<'_>, deadline: Instant) -> Verdict {
         if self.settings.exempts_namespace(&review.namespace) {
             return Verdict::default();
         }
@@ -57,7 +66,7 @@ impl Reviewer {
         let now = jiff::Timestamp::now();
         let linter = Linter::at(&self.settings, now);
         let context = Context { linter, review, write: &write, now: now.as_second(), mode: self.settings.mode };
-        let (hoped, doubted) = self.consult_index(&context);
+        let Guess { hoped, doubted, remembered } = self.consult_index(&context);
         if (!doubted && hoped.is_silent()) || !write.matters() {
             return Verdict::default();
         }
@@ -66,43 +75,45 @@ impl Reviewer {
         } else {
             Verdict::allowing(hoped.findings())
         };
-        if verdict.outcome() == Outcome::Denied {
-            self.memory.lock().forget(review, write.id());
+        if let Some(denied) = remembered.filter(|_| verdict.outcome() == Outcome::Denied) {
+            self.memory.lock().retract(review, &denied);
         }
         verdict
     }
 
     fn mode(&self, review: &Review, label: Option<Mode>) -> Mode {
         let mode = label.unwrap_or(self.settings.mode);
-        let only_warns = (review.is_dry_run() && self.settings.dry_run == DryRun::Warn)
-            || self.settings.exempts_user(&review.user_info.username, &review.user_info.groups);
+        let only_warns = (review.is_dry_run && self.settings.dry_run == DryRun::Warn)
+            || (self.settings.exempts_anyone()
+                && self.settings.exempts_user(&review.user().username, &review.user().groups));
         if only_warns && mode != Mode::Off { Mode::Warn } else { mode }
     }
 
-    /// The assessment from the index and recent writes, and whether it needs a live read.
-    ///
     /// The write is remembered under the same lock, so of two at once the second sees the first.
-    fn consult_index(&self, context: &Context) -> (Assessment, bool) {
+    fn consult_index(&self, context: &Context) -> Guess {
         let (review, mut memory) = (context.review, self.memory.lock());
-        memory.prepare(review, context.write);
+        memory.prepare(review, context.write.id());
         self.index.read(&review.namespace, |stored, label| {
             let context = &Context { mode: self.mode(review, label), ..*context };
             if context.mode == Mode::Off {
-                return (Assessment::default(), false);
+                return Guess::default();
             }
             let stored = View::default().overlaid_with(stored);
             let used_memory = AtomicBool::new(false);
-            let hoped = memory.over(&stored, review).noting_overlays(&used_memory);
+            let note = |remembered: &Object| {
+                used_memory
+                    .fetch_or(context.may_deny() && context.is_swayed_by(remembered, &stored), Ordering::Relaxed);
+            };
+            let hoped = memory.over(&stored, review).reporting_overlays(&note);
             let assessment = context.assess(&hoped);
             // A remembered write may have failed since, so it must not hide an error either.
-            let hides_an_error =
-                || used_memory.load(Ordering::Relaxed) && context.may_deny() && context.assess(&stored).denies();
+            let hides_an_error = || used_memory.load(Ordering::Relaxed) && context.assess(&stored).denies();
             let doubted = assessment.denies() || assessment.lacks_facts || self.index.is_stale() || hides_an_error();
-            if let Some(object) = context.write.result(&hoped) {
-                let version = stored.version(object.id()).max(context.write.replaces);
-                memory.remember(review, object, version);
+            let remembered = context.write.result(&hoped);
+            if let Some(object) = &remembered {
+                memory.remember(review, object.clone(), context.write.replaces, stored.stored(object.id()));
             }
-            (assessment, doubted)
+            Guess { hoped: assessment, doubted, remembered }
         })
     }
 
@@ -144,7 +155,7 @@ impl Reviewer {
         let hoped =
             context.assess(&self.memory.lock().over(&View::of(&snapshot.contents).overlaid_with(Some(&pods)), review));
         // In the real run, the bundle's earlier objects would have been stored by now.
-        let denies = stored.denies() && (hoped.denies() || !review.is_dry_run());
+        let denies = stored.denies() && (hoped.denies() || !review.is_dry_run);
         Ok(if denies {
             stored.into_denial(self.settings.allow_waivers, false)
         } else {

@@ -1,55 +1,43 @@
 //! The request of an AdmissionReview.
 
-use std::borrow::Cow;
+use std::sync::OnceLock;
 
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::value::RawValue;
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
-use crate::{model::Text, objects::RawObject};
+use crate::{
+    model::Text,
+    skim::{
+        self, Plan,
+        Step::{Enter, Pick},
+    },
+};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an AdmissionReview")]
-struct Envelope<T> {
-    api_version: Text,
-    kind: Text,
-    request: T,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", expecting = "an admission request")]
-pub struct Review<'a, T = Box<RawObject>> {
-    #[serde(borrow)]
-    pub uid: Cow<'a, str>,
-    #[serde(default)]
-    pub kind: GroupKind,
-    #[serde(default)]
-    pub(super) resource: GroupResource,
-    pub(super) sub_resource: Option<Text>,
-    #[serde(default)]
+pub struct Review<'a> {
+    pub uid: Text,
+    pub group: Text,
+    pub kind: Text,
+    pub(super) sub_resource: Text,
     pub namespace: Text,
-    #[serde(default)]
     pub name: Text,
-    #[serde(default)]
     pub operation: Text,
-    #[serde(default)]
-    pub user_info: UserInfo<'a>,
-    dry_run: Option<bool>,
-    options: Option<Options>,
-    pub(super) object: Option<T>,
-    #[serde(borrow)]
-    pub(super) old_object: Option<&'a RawValue>,
-    /// Why the objects could not be decoded.
-    #[serde(skip)]
-    pub(super) flaw: Option<String>,
-    #[serde(skip)]
-    pub(super) body: &'a [u8],
+    pub is_dry_run: bool,
+    /// These are read only when needed. A review whose objects do not decode must still get its uid back.
+    pub(super) object: &'a [u8],
+    pub(super) old_object: &'a [u8],
+    user_info: &'a [u8],
+    options: &'a [u8],
+    resource: &'a [u8],
+    user: OnceLock<UserInfo>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct GroupKind {
-    pub group: Text,
-    pub kind: Text,
+pub struct UserInfo {
+    pub username: Text,
+    pub groups: Vec<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,87 +48,81 @@ pub(super) struct GroupResource {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct UserInfo<'a> {
-    #[serde(borrow)]
-    pub username: Cow<'a, str>,
-    pub groups: Vec<Text>,
+#[serde(default, rename_all = "camelCase")]
+struct Options {
+    field_manager: Text,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Options {
-    field_manager: Option<Text>,
-}
+const ENVELOPE: Plan = &[("apiVersion", Pick(0)), ("kind", Pick(1)), ("request", Enter(REQUEST))];
+const REQUEST: Plan = &[
+    ("uid", Pick(2)),
+    ("kind", Enter(&[("group", Pick(3)), ("kind", Pick(4))])),
+    ("subResource", Pick(5)),
+    ("namespace", Pick(6)),
+    ("name", Pick(7)),
+    ("operation", Pick(8)),
+    ("dryRun", Pick(9)),
+    ("object", Pick(10)),
+    ("oldObject", Pick(11)),
+    ("userInfo", Pick(12)),
+    ("options", Pick(13)),
+    ("resource", Pick(14)),
+];
 
 impl<'a> Review<'a> {
-    /// Fails only where the body is no review. One whose objects do not decode must still get its uid back.
+    /// Fails only where the body is no review.
     pub fn decode(body: &'a [u8]) -> Result<Self, String> {
-        let not_a_review = |cause: &dyn std::fmt::Display| format!("the body is not an AdmissionReview: {cause}");
-        let text = std::str::from_utf8(body).map_err(|error| not_a_review(&error))?;
-        let Envelope { api_version, kind, mut request } = match serde_json::from_str::<Envelope<Self>>(text) {
-            Ok(envelope) => envelope,
-            Err(flaw) => {
-                let bare: Envelope<Review<IgnoredAny>> =
-                    serde_json::from_str(text).map_err(|error| not_a_review(&error))?;
-                Envelope {
-                    api_version: bare.api_version,
-                    kind: bare.kind,
-                    request: bare.request.without_objects(&flaw),
-                }
-            }
-        };
-        if kind != "AdmissionReview" || api_version != "admission.k8s.io/v1" {
-            return Err(not_a_review(&format_args!("expected admission.k8s.io/v1, found {kind:?} of {api_version:?}")));
-        }
-        if request.uid.is_empty() {
-            return Err(not_a_review(&"its request has no uid"));
-        }
-        request.body = body;
-        Ok(request)
+        Self::of_envelope(body).map_err(|cause| {
+            let syntax = serde_json::from_slice::<IgnoredAny>(body).err().map(|error| error.to_string());
+            format!("the body is not an AdmissionReview: {}", syntax.unwrap_or(cause))
+        })
     }
 
-    pub fn is_dry_run(&self) -> bool {
-        self.dry_run == Some(true)
+    fn of_envelope(body: &'a [u8]) -> Result<Self, String> {
+        let [strings @ .., dry_run, object, old_object, user_info, options, resource] =
+            skim::pick::<15>(body, ENVELOPE).ok_or("it is not an object")?;
+        let mut texts = [const { Text::const_new("") }; 9];
+        for (text, json) in texts.iter_mut().zip(strings).filter(|(_, json)| !json.is_empty()) {
+            *text = serde_json::from_slice::<Option<_>>(json).map_err(|error| error.to_string())?.unwrap_or_default();
+        }
+        let [api_version, envelope, uid, group, kind, sub_resource, namespace, name, operation] = texts;
+        if envelope != "AdmissionReview" || api_version != "admission.k8s.io/v1" {
+            return Err(format!("expected admission.k8s.io/v1, found {envelope:?} of {api_version:?}"));
+        }
+        if uid.is_empty() {
+            return Err("it has no request with a uid".into());
+        }
+        Ok(Self {
+            uid,
+            group,
+            kind,
+            sub_resource,
+            namespace,
+            name,
+            operation,
+            is_dry_run: dry_run == b"true",
+            object,
+            old_object,
+            user_info,
+            options,
+            resource,
+            user: OnceLock::new(),
+        })
     }
 
-    pub(super) fn field_manager(&self) -> &str {
-        self.options.as_ref().and_then(|options| options.field_manager.as_deref()).unwrap_or_default()
+    pub fn user(&self) -> &UserInfo {
+        self.user.get_or_init(|| read(self.user_info))
+    }
+
+    pub(super) fn field_manager(&self) -> Text {
+        read::<Options>(self.options).field_manager
+    }
+
+    pub(super) fn resource(&self) -> GroupResource {
+        read(self.resource)
     }
 }
 
-impl<'a> Review<'a, IgnoredAny> {
-    fn without_objects(self, flaw: &serde_json::Error) -> Review<'a> {
-        let Self {
-            uid,
-            kind,
-            resource,
-            sub_resource,
-            namespace,
-            name,
-            operation,
-            user_info,
-            dry_run,
-            options,
-            body,
-            ..
-        } = self;
-        let (object, old_object, flaw) = (None, None, Some(flaw.to_string()));
-        Review {
-            uid,
-            kind,
-            resource,
-            sub_resource,
-            namespace,
-            name,
-            operation,
-            user_info,
-            dry_run,
-            options,
-            object,
-            old_object,
-            flaw,
-            body,
-        }
-    }
+fn read<T: DeserializeOwned + Default>(json: &[u8]) -> T {
+    serde_json::from_slice(json).unwrap_or_default()
 }

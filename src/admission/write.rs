@@ -2,9 +2,7 @@
 
 use std::sync::OnceLock;
 
-use serde_json::value::RawValue;
-
-use super::Review;
+use super::{Review, review::GroupResource};
 use crate::{
     cluster::{Scales, Source},
     model::{Id, Kind, Object, View},
@@ -14,7 +12,7 @@ use crate::{
 pub struct Write<'a> {
     change: Change,
     /// Most writes are sound whatever came before them, so this is decoded only when it is asked for.
-    old_text: Option<&'a RawValue>,
+    old_text: &'a [u8],
     old: OnceLock<Option<Change>>,
     /// The version of the stored object that it was made from.
     pub replaces: u64,
@@ -44,33 +42,27 @@ impl Change {
 
 impl<'a> Write<'a> {
     /// `Ok(None)` where it cannot matter to any budget.
-    pub fn of(review: &mut Review<'a>, scales: &Scales) -> Result<Option<Self>, String> {
-        let subresource = review.sub_resource.as_deref().unwrap_or_default();
+    pub fn of(review: &Review<'a>, scales: &Scales) -> Result<Option<Self>, String> {
+        let subresource = review.sub_resource.as_str();
         if matches!(&*review.operation, "DELETE" | "CONNECT") || !matches!(subresource, "" | "scale") {
             return Ok(None);
         }
         let is_scale = subresource == "scale";
         let kind = if is_scale {
-            let (group, plural) = (&review.resource.group, &review.resource.resource);
+            let GroupResource { group, resource: plural } = &review.resource();
             // A custom kind becomes known once a budget selects its pods.
             let Some(kind) = Source::kind_of(group, plural).cloned().or_else(|| scales.kind_of(group, plural)) else {
                 return Ok(None);
             };
             kind
         } else {
-            Kind::in_group(&review.kind.group, &review.kind.kind)
+            Kind::in_group(&review.group, &review.kind)
         };
         if !is_scale && !Source::of_objects().any(|known| *known.1 == kind) {
-            return Err(format!(
-                "it does not know the kind {:?} of the group {:?}",
-                review.kind.kind, review.kind.group
-            ));
+            return Err(format!("it does not know the kind {:?} of the group {:?}", review.kind, review.group));
         }
-        let undecodable = |cause: &str| format!("its {} cannot be decoded: {cause}", review.kind.kind);
-        let new = review
-            .object
-            .take()
-            .ok_or_else(|| undecodable(review.flaw.as_deref().unwrap_or("the review has no object")))?;
+        let undecodable = |cause: &str| format!("its {} cannot be decoded: {cause}", review.kind);
+        let new = RawObject::lean(review.object, &kind).map_err(|error| undecodable(&error.to_string()))?;
         let (replaces, being_deleted) = (new.metadata.version(), new.metadata.is_being_deleted());
         let change = if is_scale {
             Some(Change::Scale(Id::new(kind, &review.name), new.replicas().unwrap_or(0)))
@@ -94,13 +86,13 @@ impl<'a> Write<'a> {
 
     fn old(&self) -> Option<&Change> {
         let decode = || {
-            let raw: RawObject = serde_json::from_str(self.old_text?.get()).ok()?;
+            let raw = RawObject::lean(self.old_text, &self.id().kind).ok()?;
             match &self.change {
                 Change::Whole(new) => raw.into_object(new.id().kind.clone()).ok()?.map(Change::Whole),
                 Change::Scale(id, _) => Some(Change::Scale(id.clone(), raw.replicas().unwrap_or(0))),
             }
         };
-        self.old.get_or_init(decode).as_ref()
+        if self.old_text.starts_with(b"{") { self.old.get_or_init(decode).as_ref() } else { None }
     }
 
     /// The object as it was.

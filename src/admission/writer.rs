@@ -18,9 +18,9 @@ pub enum Writer {
 
 impl Writer {
     pub fn of(review: &Review, budget: &Budget) -> Self {
-        let (manager, marks) = (review.field_manager(), &budget.marks);
+        let (manager, marks) = (&*review.field_manager(), &budget.marks);
         // Argo CD names no manager when it replaces an object.
-        if manager.starts_with("argocd") || review.user_info.username.ends_with("argocd-application-controller") {
+        if manager.starts_with("argocd") || review.user().username.ends_with("argocd-application-controller") {
             return Self::Argo;
         }
         match manager {
@@ -28,7 +28,7 @@ impl Writer {
             "kubectl" | "kubectl-client-side-apply" => Self::Apply,
             "kustomize-controller" if marks.flux.is_some() => Self::ReleaseTool,
             _ if marks.helm.is_none() || manager.is_empty() || manager.starts_with("kubectl") => Self::Other,
-            _ if manager.contains("helm") || owns_helm_marker(review.body, manager) => Self::ReleaseTool,
+            _ if manager.contains("helm") || owns_helm_marker(review, manager) => Self::ReleaseTool,
             _ => Self::Other,
         }
     }
@@ -57,9 +57,9 @@ impl Writer {
 }
 
 /// Helm's library writes under the name of the program that embeds it, such as Fleet's agent.
-fn owns_helm_marker(body: &[u8], manager: &str) -> bool {
-    let review: Value = serde_json::from_slice(body).unwrap_or_default();
-    let mut entries = review["request"]["object"]["metadata"]["managedFields"].as_array().into_iter().flatten();
+fn owns_helm_marker(review: &Review, manager: &str) -> bool {
+    let object: Value = serde_json::from_slice(review.object).unwrap_or_default();
+    let mut entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
     entries.any(|entry| {
         entry["manager"] == manager
             && entry["fieldsV1"]["f:metadata"]["f:annotations"]["f:meta.helm.sh/release-name"].is_object()
@@ -68,7 +68,7 @@ fn owns_helm_marker(body: &[u8], manager: &str) -> bool {
 
 /// Refusing these would only make them try again, with nobody reading the answer.
 pub fn is_controller(review: &Review, object: &Object) -> bool {
-    let user = &*review.user_info.username;
+    let user = &*review.user().username;
     let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
     object.owner().is_some()
         || user == "system:kube-controller-manager"

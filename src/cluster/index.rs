@@ -18,7 +18,6 @@ use crate::{
     objects::RawObject,
 };
 
-#[derive(Default)]
 struct Entry {
     contents: Namespace,
     mode: Option<Mode>,
@@ -97,7 +96,9 @@ impl Index {
 
     fn write(&self, namespace: &str, change: impl FnOnce(&mut Entry)) {
         let mut namespaces = self.namespaces.write();
-        let entry = namespaces.entry(namespace.into()).or_default();
+        let entry = namespaces
+            .entry(namespace.into())
+            .or_insert_with(|| Entry { contents: Namespace::with_checksum(), mode: None });
         change(entry);
         if entry.contents.is_empty() && entry.mode.is_none() {
             namespaces.remove(namespace);
@@ -117,7 +118,7 @@ impl Index {
             (Text::new(raw.metadata.namespace().unwrap_or_default()), Text::new(raw.metadata.name()));
         match &source.holds {
             Holds::Objects(kind) => {
-                let (id, version) = (Id { kind: kind.clone(), name }, raw.metadata.version());
+                let (id, version) = (Id::new(kind.clone(), &name), raw.metadata.version());
                 self.set(&namespace, &id, raw.into_object(kind.clone())?, version);
             }
             &Holds::Pods { finished } => match raw.metadata.into_pod(finished) {

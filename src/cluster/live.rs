@@ -142,7 +142,7 @@ impl LiveReader {
         }
         let (mut objects, mut changed) = (Vec::new(), Vec::new());
         let compare = |OnlyName { metadata }| {
-            let id = Id { kind: kind.clone(), name: metadata.name };
+            let id = Id::new(kind.clone(), &metadata.name);
             match self.indexed(namespace, &id).filter(|found| Ok(found.1) == metadata.resource_version.parse()) {
                 Some(current) => objects.push(current),
                 None => changed.push(id),

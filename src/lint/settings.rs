@@ -112,6 +112,10 @@ impl Settings {
         any_matches(&self.exempt.namespaces, namespace)
     }
 
+    pub fn exempts_anyone(&self) -> bool {
+        !self.exempt.users.is_empty() || !self.exempt.groups.is_empty()
+    }
+
     pub fn exempts_user(&self, user: &str, groups: &[impl AsRef<str>]) -> bool {
         any_matches(&self.exempt.users, user)
             || groups.iter().any(|group| any_matches(&self.exempt.groups, group.as_ref()))

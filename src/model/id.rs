@@ -1,8 +1,12 @@
 //! What names an object inside its namespace.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
-use super::Text;
+use super::{Text, stable_hash};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
@@ -73,15 +77,34 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Eq, PartialOrd, Ord)]
 pub struct Id {
     pub kind: Kind,
     pub name: Text,
+    /// Of the other two. A review looks an id up, and tells it from others, dozens of times.
+    pub(super) hash: u64,
 }
 
 impl Id {
     pub fn new(kind: Kind, name: &str) -> Self {
-        Self { kind, name: name.into() }
+        Self { hash: stable_hash((&kind, name)), kind, name: name.into() }
+    }
+
+    #[inline(never)]
+    fn is_spelled_like(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.name == other.name
+    }
+}
+
+impl PartialEq for Id {
+    fn eq(&self, other: &Self) -> bool {
+        self.hash == other.hash && self.is_spelled_like(other)
+    }
+}
+
+impl Hash for Id {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
     }
 }
 

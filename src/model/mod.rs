@@ -26,7 +26,7 @@ pub use scene::{Meeting, Rival, Scene, Share};
 pub use selector::{Operator, Requirement, Selector};
 pub use status::{BudgetStatus, Condition, NodeStatus, Placement, PodStatus, Taint};
 pub use unit::{Role, Unit};
-pub use view::{View, in_order};
+pub use view::{View, put_in_order};
 
 /// Names and label values are short, so most need no allocation.
 pub type Text = compact_str::CompactString;

@@ -1,20 +1,22 @@
 //! The objects of one namespace, filed so that a lookup does not grow with their number.
 
+use std::hash::Hash;
+
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
-    Budget, Id, Kind, Labels, Object, POD_INDEX, POD_NAME, Pod, Size, Template, Text, stable_hash,
+    Budget, Id, Kind, Labels, Object, POD_INDEX, POD_NAME, Pod, Template, Text, stable_hash,
     table::{Keyed, Slot, Table},
-    tag::Tag,
+    tag::{Tag, Tags},
 };
-
-type Tags = SmallVec<[Tag; 16]>;
 
 pub(super) struct Stored {
     pub object: Object,
     /// Its `resourceVersion`, which decides between the layers of a view.
     pub version: u64,
+    /// Whether it has tags of its own.
+    pub is_filed: bool,
 }
 
 impl Keyed for Stored {
@@ -52,27 +54,51 @@ pub struct Namespace {
     pub(super) groups: Table<PodGroup>,
     /// Each pod's group, by whether it has finished: two watches deliver them, in either order.
     pods: [HashMap<Text, Slot>; 2],
-    checksum: u64,
+    checksum: Checksum,
+}
+
+/// Kept only where it is asked for.
+#[derive(Default)]
+struct Checksum(Option<u64>);
+
+impl Checksum {
+    /// Adds an item, or takes it out again.
+    fn toggle(&mut self, item: impl Hash) {
+        if let Some(sum) = &mut self.0 {
+            *sum ^= stable_hash(item);
+        }
+    }
 }
 
 impl Namespace {
+    pub fn with_checksum() -> Self {
+        Self { checksum: Checksum(Some(0)), ..Self::default() }
+    }
+
     pub fn insert(&mut self, object: Object, version: u64) {
-        if let Some(slot) = self.objects.find(object.id())
-            && let Some(stored) = self.objects.at_mut(slot)
-            && stored.object == object
-        {
-            stored.version = version;
-            return;
+        let stored = self.objects.find(object.id()).and_then(|slot| self.objects.at_mut(slot));
+        match stored.filter(|stored| stored.is_filed && is_filed_alike(&stored.object, &object)) {
+            Some(stored) => {
+                self.checksum.toggle(&stored.object);
+                self.checksum.toggle(&object);
+                (stored.object, stored.version) = (object, version);
+            }
+            None => self.insert_over(None, object, version),
         }
+    }
+
+    /// For an upper layer. Where only a count differs from the object `below`, the tags of that one find this one.
+    pub fn insert_over(&mut self, below: Option<&Object>, object: Object, version: u64) {
         self.remove(object.id());
-        self.checksum ^= stable_hash(&object);
-        let tags = self.tags_of(&object);
-        self.objects.insert(Stored { object, version }, &tags);
+        self.checksum.toggle(&object);
+        let is_found = below.is_some_and(|below| is_filed_alike(below, &object));
+        let tags = if is_found { Tags::new() } else { self.tags_of(&object) };
+        self.objects.insert(Stored { object, version, is_filed: !is_found }, &tags);
     }
 
     pub fn remove(&mut self, id: &Id) {
         if let Some(stored) = self.objects.find(id).and_then(|slot| self.objects.remove(slot)) {
-            self.checksum ^= stable_hash(&stored.object);
+            self.checksum.toggle(&stored.object);
         }
     }
 
@@ -87,9 +113,9 @@ impl Namespace {
                 match &workload.template {
                     // The Deployment's own template speaks for it.
                     _ if parent.is_some_and(|parent| parent.kind == Kind::Deployment) => {}
-                    Template::Labels(labels) => tags.extend(Tag::of_pods(&workload.id, labels)),
+                    Template::Labels(labels) => Tag::add_of_pods(&workload.id, labels, &mut tags),
                     Template::Borrowed { from, .. } => tags.extend([Tag::refers_to(from), Tag::BORROWER]),
-                    Template::Unknown => tags.extend((workload.size == Size::Unknown).then_some(Tag::OPAQUE)),
+                    Template::Unknown => tags.extend(workload.is_opaque().then_some(Tag::OPAQUE)),
                 }
             }
         }
@@ -101,7 +127,7 @@ impl Namespace {
         let Some(selector) = &budget.selector else { return };
         tags.extend(selector.listed().flat_map(Tag::of_values).map(Tag::mention));
         let crowd = |tag: Tag| self.objects.tagged(tag.mention()).len() + self.objects.tagged(tag).len();
-        match selector.listed().min_by_key(|listed| Tag::of_values(listed).map(crowd).sum::<usize>()) {
+        match selector.rarest(&crowd) {
             Some(rarest) => tags.extend(Tag::of_values(rarest).map(Tag::anchor)),
             None => tags.push(Tag::UNANCHORED),
         }
@@ -119,9 +145,10 @@ impl Namespace {
             return;
         }
         self.remove_pod(&name, finished);
-        self.checksum ^= stable_hash((name.as_str(), &like));
+        self.checksum.toggle((name.as_str(), &like));
         let slot = self.groups.find(&like).unwrap_or_else(|| {
-            let tags: Tags = Tag::of_pods(&like.owner, &like.labels).chain([Tag::refers_to(&like.owner)]).collect();
+            let mut tags = Tags::from_elem(Tag::refers_to(&like.owner), 1);
+            Tag::add_of_pods(&like.owner, &like.labels, &mut tags);
             self.groups.insert(PodGroup { like, count: 0, ordinals: SmallVec::new() }, &tags)
         });
         if let Some(group) = self.groups.at_mut(slot) {
@@ -134,7 +161,7 @@ impl Namespace {
     pub fn remove_pod(&mut self, name: &str, finished: bool) {
         let Some(slot) = self.pods[usize::from(finished)].remove(name) else { return };
         let Some(group) = self.groups.at_mut(slot) else { return };
-        self.checksum ^= stable_hash((name, &group.like));
+        self.checksum.toggle((name, &group.like));
         let ordinal = ordinal_of(name, &group.like.owner);
         group.ordinals.retain(|other| Some(*other) != ordinal);
         group.count -= 1;
@@ -169,13 +196,25 @@ impl Namespace {
         self.groups.iter().map(|group| &group.like.owner)
     }
 
-    /// Equal for equal contents, in whatever order they arrived.
+    /// Equal for equal contents, in whatever order they arrived; 0 unless it was made `with_checksum`.
     pub fn checksum(&self) -> u64 {
-        self.checksum
+        self.checksum.0.unwrap_or_default()
     }
 
     pub fn is_empty(&self) -> bool {
         self.objects.is_empty() && self.groups.is_empty()
+    }
+}
+
+/// Whether the tags of one version of an object hold for another, as they do when only a count changes.
+fn is_filed_alike(old: &Object, new: &Object) -> bool {
+    match (old, new) {
+        (Object::Budget(old), Object::Budget(new)) => old.selector == new.selector,
+        (Object::Autoscaler(old), Object::Autoscaler(new)) => old.target == new.target,
+        (Object::Workload(old), Object::Workload(new)) => {
+            old.template == new.template && new.template != Template::Unknown && old.parent() == new.parent()
+        }
+        _ => false,
     }
 }
 

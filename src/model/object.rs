@@ -20,6 +20,11 @@ impl Object {
         }
     }
 
+    /// Whether the two are clones of one value, rather than only equal.
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self.id(), other.id())
+    }
+
     /// The workload whose pods it decides, or else itself.
     pub fn subject(&self) -> &Id {
         self.as_autoscaler().map_or(self.id(), |autoscaler| &autoscaler.target)
@@ -132,6 +137,11 @@ impl Workload {
             owner: None,
             marks: ReleaseMarks::default(),
         }
+    }
+
+    /// Whether nothing is known of the pods that it may create.
+    pub fn is_opaque(&self) -> bool {
+        self.template == Template::Unknown && self.size == Size::Unknown
     }
 
     pub fn scaled_to(&self, replicas: u32) -> Self {

@@ -158,6 +158,12 @@ impl<'a> Scene<'a> {
 }
 
 fn shares<'a>(view: &View<'a>, selector: &Selector) -> Vec<Share<'a>> {
-    let units = view.candidates(selector).into_iter().filter_map(|id| Unit::of(view, id));
-    units.map(|unit| Share { take: unit.take(&[selector]), unit }).filter(|share| share.take.matched).collect()
+    let mut shares = Vec::new();
+    for unit in view.candidates(selector).iter().filter_map(|id| Unit::of(view, id)) {
+        let take = unit.take(&[selector]);
+        if take.matched {
+            shares.push(Share { unit, take });
+        }
+    }
+    shares
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Labels, Text};
+use super::{Labels, Text, tag::Tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize)]
 pub enum Operator {
@@ -30,7 +30,7 @@ impl Requirement {
     }
 
     pub fn equals(key: &str, value: &str) -> Self {
-        Self::new(key, Operator::In, [value])
+        Self { key: key.into(), operator: Operator::In, values: [value.into()].into() }
     }
 
     pub fn absent(key: &str) -> Self {
@@ -50,10 +50,13 @@ impl Requirement {
     }
 
     pub fn accepts(&self, value: Option<&str>) -> bool {
-        let listed = || value.is_some_and(|value| self.values.binary_search_by(|v| v.as_str().cmp(value)).is_ok());
+        let is_listed = value.is_some_and(|value| match self.values() {
+            [sole] => sole == value,
+            values => values.binary_search_by(|listed| listed.as_str().cmp(value)).is_ok(),
+        });
         match self.operator {
-            Operator::In => listed(),
-            Operator::NotIn => !listed(),
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
         }
@@ -116,6 +119,19 @@ impl Selector {
     /// The requirements that list their values, which an index can look up.
     pub fn listed(&self) -> impl Iterator<Item = &Requirement> {
         self.0.iter().filter(|requirement| requirement.operator == Operator::In)
+    }
+
+    /// The listed requirement whose tags draw the smallest crowd.
+    #[inline(never)]
+    pub(super) fn rarest(&self, crowd: &dyn Fn(Tag) -> usize) -> Option<&Requirement> {
+        let mut rarest = None;
+        for listed in self.listed() {
+            let count: usize = Tag::of_values(listed).map(crowd).sum();
+            if rarest.is_none_or(|(_, fewest)| count < fewest) {
+                rarest = Some((listed, count));
+            }
+        }
+        rarest.map(|rarest| rarest.0)
     }
 
     fn accepts(&self, key: &str, value: Option<&str>) -> bool {

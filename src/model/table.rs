@@ -41,6 +41,7 @@ impl<T: Keyed> Table<T> {
         self.hasher.hash_one(key) as u32
     }
 
+    #[inline(never)]
     pub fn find(&self, key: &T::Key) -> Option<Slot> {
         if self.is_empty() {
             return None;
@@ -98,9 +99,13 @@ impl<T: Keyed> Table<T> {
         Some(value)
     }
 
+    #[inline(never)]
+    fn slots(&self, tag: Tag) -> &[Slot] {
+        self.by_tag.get(&tag).map_or(&[], |slots| slots)
+    }
+
     pub fn tagged(&self, tag: Tag) -> impl ExactSizeIterator<Item = &T> {
-        let slots = self.by_tag.get(&tag).map_or(&[][..], |slots| slots);
-        slots.iter().map(|&slot| self.at(slot).expect("a tag lists only filled slots"))
+        self.slots(tag).iter().map(|&slot| self.at(slot).expect("a tag lists only filled slots"))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {

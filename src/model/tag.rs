@@ -1,13 +1,18 @@
 //! What objects are filed under. A tag only narrows a search: every hit is checked afterwards.
 
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::FixedState;
+
 use super::{
     Id, Kind, Labels, Requirement,
     labels::{JOB_NAME, LEGACY_JOB_NAME, POD_INDEX, POD_NAME},
-    stable_hash,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tag(u64);
+
+pub type Tags = smallvec::SmallVec<[Tag; 16]>;
 
 impl Tag {
     /// Budgets whose selector lists no value, so that any pod may match.
@@ -20,16 +25,26 @@ impl Tag {
     /// Workloads and pod groups whose pods carry the label.
     pub fn label(key: &str, value: &str) -> Self {
         // The pods of one StatefulSet are filed together, whatever their ordinal.
-        Self(match key {
-            POD_NAME => stable_hash((key, value.rsplit_once('-').map_or(value, |(set, _)| set))),
-            POD_INDEX => stable_hash((key, "")),
-            _ => stable_hash((key, value)),
-        })
+        let value = match key {
+            POD_NAME => value.rsplit_once('-').map_or(value, |(set, _)| set),
+            POD_INDEX => "",
+            _ => value,
+        };
+        Self::pair(key, value)
+    }
+
+    #[inline(never)]
+    fn pair(key: &str, value: &str) -> Self {
+        let mut hasher = FixedState::default().build_hasher();
+        // Keys differ after their prefix, and 16 bytes are hashed in one step.
+        hasher.write(&key.as_bytes()[key.len().saturating_sub(16)..]);
+        hasher.write(value.as_bytes());
+        Self(hasher.finish())
     }
 
     /// Objects and pod groups that name `id` as their owner, target or template.
     pub fn refers_to(id: &Id) -> Self {
-        Self(stable_hash(id))
+        Self(id.hash)
     }
 
     /// Budgets that chose this label as the one to be found by.
@@ -46,14 +61,16 @@ impl Tag {
         requirement.values().iter().map(|value| Self::label(&requirement.key, value))
     }
 
-    /// The labels of `owner`'s pods, with those that its controller adds.
-    pub fn of_pods<'a>(owner: &'a Id, labels: &'a Labels) -> impl Iterator<Item = Self> + 'a {
+    /// Adds the labels of `owner`'s pods, with those that its controller adds.
+    pub fn add_of_pods(owner: &Id, labels: &Labels, tags: &mut Tags) {
+        for (key, value) in labels.iter() {
+            tags.push(Self::label(key, value));
+        }
         let name = owner.name.as_str();
-        let added = match owner.kind {
-            Kind::StatefulSet => Some([Self(stable_hash((POD_NAME, name))), Self::label(POD_INDEX, "")]),
-            Kind::Job => Some([Self::label(JOB_NAME, name), Self::label(LEGACY_JOB_NAME, name)]),
-            _ => None,
-        };
-        labels.iter().map(|(key, value)| Self::label(key, value)).chain(added.into_iter().flatten())
+        match owner.kind {
+            Kind::StatefulSet => tags.extend([Self::pair(POD_NAME, name), Self::label(POD_INDEX, "")]),
+            Kind::Job => tags.extend([Self::label(JOB_NAME, name), Self::label(LEGACY_JOB_NAME, name)]),
+            _ => {}
+        }
     }
 }

@@ -8,7 +8,7 @@ use super::{
     labels::{JOB_NAME, LEGACY_JOB_NAME, POD_INDEX, POD_NAME, REVISION_HASH, ROLLOUT_HASH, TEMPLATE_HASH},
     namespace::{PodGroup, ordinal_of},
     selector::UNNAMED,
-    tag::Tag,
+    tag::{Tag, Tags},
 };
 
 /// How the disruption controller and a drain treat a workload's pods.
@@ -60,6 +60,7 @@ pub struct Take {
 
 impl<'a> Unit<'a> {
     /// `None` where a built-in owner is gone, since its pods are about to follow.
+    #[inline(never)]
     pub fn of(view: &View<'a>, id: &'a Id) -> Option<Self> {
         let workload = view.workload(id);
         let (role, mut size) = match (workload.map(|workload| workload.size), &id.kind) {
@@ -103,14 +104,14 @@ impl<'a> Unit<'a> {
         let fits = |group: &PodGroup| template.is_none_or(|template| group.like.labels.includes(template));
         // A bare ReplicaSet or ReplicationController never replaces a pod over its template.
         let rolls = !matches!(id.kind, Kind::ReplicaSet | Kind::ReplicationController);
-        self.live.extend(view.pods_of(id).map(|group| Live { group, stays: !rolls || fits(group) }));
+        view.visit_pods_of(id, |group| self.live.push(Live { group, stays: !rolls || fits(group) }));
         if matches!(id.kind, Kind::Deployment | Kind::Rollout | Kind::CronJob) {
             for child in
                 referrers.iter().filter_map(|object| object.as_workload()).filter(|child| child.parent() == Some(id))
             {
                 let current = (id.kind == Kind::Deployment).then(|| is_revision_of(child, template));
                 let stays = |group| current.unwrap_or_else(|| fits(group));
-                self.live.extend(view.pods_of(&child.id).map(|group| Live { group, stays: stays(group) }));
+                view.visit_pods_of(&child.id, |group| self.live.push(Live { group, stays: stays(group) }));
             }
         }
         if let Some(revision) = self.workload.and_then(|workload| workload.revision.as_deref()) {
@@ -135,10 +136,14 @@ impl<'a> Unit<'a> {
         self.role == Role::Batch && self.workload.is_some_and(|workload| workload.hook.is_some())
     }
 
-    pub(super) fn label_tags(&self) -> impl Iterator<Item = Tag> {
-        let of_template = self.template.into_iter().flat_map(|labels| Tag::of_pods(self.id, labels));
-        let added = self.live.iter().flat_map(|live| live.group.like.labels.beyond(self.template));
-        of_template.chain(added.map(|(key, value)| Tag::label(key, value)))
+    pub(super) fn label_tags(&self) -> Tags {
+        let (mut tags, none) = (Tags::new(), Labels::default());
+        let template = self.template.unwrap_or(&none);
+        Tag::add_of_pods(self.id, template, &mut tags);
+        for live in &self.live {
+            live.group.like.labels.beyond(template).iter().for_each(|(key, value)| tags.push(Tag::label(key, value)));
+        }
+        tags
     }
 
     /// A label of a pod made from the template, with those that its controller adds.
@@ -159,24 +164,40 @@ impl<'a> Unit<'a> {
         self.id.kind == Kind::StatefulSet && (key == POD_NAME || key == POD_INDEX)
     }
 
+    #[inline(never)]
     pub fn take(&self, selectors: &[&Selector]) -> Take {
-        let requirements = || selectors.iter().flat_map(|selector| selector.requirements());
-        let plain = || requirements().filter(|requirement| !self.is_ordinal_key(&requirement.key));
-        let by_ordinal: SmallVec<[_; 2]> = requirements().filter(|found| self.is_ordinal_key(&found.key)).collect();
-        let in_group = |group: &PodGroup| {
-            if !plain().all(|requirement| requirement.accepts(group.like.labels.get(&requirement.key))) {
-                return 0;
+        let (mut plain, mut by_ordinal) = (SmallVec::<[_; 6]>::new(), SmallVec::<[_; 2]>::new());
+        let mut template_fits = self.template.is_some();
+        for selector in selectors {
+            for requirement in selector.requirements() {
+                if self.is_ordinal_key(&requirement.key) {
+                    by_ordinal.push(requirement);
+                    continue;
+                }
+                let expected = self.template_label(&requirement.key);
+                let is_met = requirement.accepts(expected);
+                template_fits &= is_met;
+                plain.push((requirement, expected, is_met));
             }
-            self.count_ordinals(&by_ordinal, group.count, |ordinal| group.ordinals.contains(&ordinal))
-        };
-        let differs = |group: &PodGroup| {
-            plain().any(|requirement| group.like.labels.get(&requirement.key) != self.template_label(&requirement.key))
-        };
-        let present = self.live.iter().any(|live| in_group(live.group) > 0);
-        let template_fits = self.template.is_some()
-            && plain().all(|requirement| requirement.accepts(self.template_label(&requirement.key)));
+        }
+        let (mut present, mut differs, mut taken, mut running) = (false, false, 0, 0);
+        for &Live { group, stays } in &self.live {
+            let mut fits = true;
+            for &(requirement, expected, is_met) in &plain {
+                let found = group.like.labels.get(&requirement.key);
+                let is_expected = found == expected;
+                differs |= stays && !is_expected;
+                fits &= if is_expected { is_met } else { requirement.accepts(found) };
+            }
+            let exists = |ordinal| group.ordinals.contains(&ordinal);
+            let count = if fits { self.count_ordinals(&by_ordinal, group.count, exists) } else { 0 };
+            present |= count > 0;
+            if stays {
+                (taken, running) = (taken + count, running + group.count);
+            }
+        }
 
-        if self.template.is_some() && !self.staying().any(differs) {
+        if self.template.is_some() && !differs {
             let size = self.size.unwrap_or(1);
             let first = self.workload.map_or(0, |workload| workload.first_ordinal);
             let of_size =
@@ -186,8 +207,6 @@ impl<'a> Unit<'a> {
             return Take { pods, counted: self.size.is_some(), matched, present, by_live_pods: false };
         }
 
-        let taken: u32 = self.staying().map(in_group).sum();
-        let running: u32 = self.staying().map(|group| group.count).sum();
         let pods = match self.size {
             Some(size) if taken > 0 && taken == running => size,
             Some(size) if taken > 0 => size.min(taken.saturating_add(size.saturating_sub(running))),
@@ -210,6 +229,11 @@ impl<'a> Unit<'a> {
         if requirements.is_empty() {
             return count;
         }
+        self.count_named(requirements, count, &exists)
+    }
+
+    #[cold]
+    fn count_named(&self, requirements: &[&Requirement], count: u32, exists: &dyn Fn(u32) -> bool) -> u32 {
         let accepted = |name: &str, index: &str| {
             requirements.iter().all(|found| found.accepts(Some(if found.key == POD_NAME { name } else { index })))
         };
@@ -240,8 +264,5 @@ fn own_template(workload: &Workload) -> Option<&Labels> {
 
 /// Whether a ReplicaSet gives its pods the labels that its Deployment asks for now.
 fn is_revision_of(replica_set: &Workload, template: Option<&Labels>) -> bool {
-    let unhashed = |pair: &(&str, &str)| pair.0 != TEMPLATE_HASH;
-    own_template(replica_set)
-        .zip(template)
-        .is_some_and(|(own, wanted)| own.iter().filter(unhashed).eq(wanted.iter().filter(unhashed)))
+    own_template(replica_set).zip(template).is_some_and(|(own, wanted)| own.equals_apart_from(TEMPLATE_HASH, wanted))
 }

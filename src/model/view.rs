@@ -1,13 +1,13 @@
 //! A namespace as it would be: stored objects, with later layers and edits laid over them.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ptr;
 
 use smallvec::SmallVec;
 
 use super::{
-    Budget, Id, Kind, Labels, Namespace, Object, Selector, Unit, Workload,
+    Budget, Id, Kind, Labels, Namespace, Object, Requirement, Selector, Unit, Workload,
     namespace::{PodGroup, Stored},
-    tag::Tag,
+    tag::{Tag, Tags},
 };
 
 #[derive(Clone, Copy, Default)]
@@ -16,10 +16,11 @@ pub struct View<'a> {
     layers: [Option<&'a Namespace>; 4],
     /// At most the write under review and a fix to try.
     edits: [Option<(&'a Id, Option<&'a Object>)>; 2],
-    overlay_seen: Option<&'a AtomicBool>,
+    on_overlay: Option<&'a (dyn Fn(&Object) + Sync)>,
 }
 
 pub type Ids<'a> = SmallVec<[&'a Id; 4]>;
+type Objects<'a> = SmallVec<[&'a Object; 6]>;
 pub type Budgets<'a> = SmallVec<[&'a Budget; 4]>;
 
 impl<'a> View<'a> {
@@ -34,9 +35,9 @@ impl<'a> View<'a> {
         self
     }
 
-    /// Sets `seen` once an answer has come from any layer but the lowest.
-    pub fn noting_overlays(self, seen: &'a AtomicBool) -> Self {
-        Self { overlay_seen: Some(seen), ..self }
+    /// Calls `report` with each object from above the lowest layer that an answer has rested on.
+    pub fn reporting_overlays(self, report: &'a (dyn Fn(&Object) + Sync)) -> Self {
+        Self { on_overlay: Some(report), ..self }
     }
 
     /// The view with `id` replaced, or removed.
@@ -50,87 +51,111 @@ impl<'a> View<'a> {
         self.layers.iter().map_while(|layer| *layer)
     }
 
+    #[inline(never)]
     pub fn get(&self, id: &Id) -> Option<&'a Object> {
-        if let Some(edit) = self.edits.iter().flatten().find(|edit| edit.0 == id) {
-            return edit.1;
-        }
-        let found = self.layers().enumerate().filter_map(|(depth, layer)| Some((layer.get(id)?, depth)));
-        let ((object, _), depth) = found.max_by_key(|((_, version), _)| *version)?;
-        self.note(depth);
-        Some(object)
+        self.edit_of(id).unwrap_or_else(|| Some(&self.newest(id, None)?.object))
     }
 
-    /// The highest version of `id` in any layer, or 0.
-    pub fn version(&self, id: &Id) -> u64 {
-        self.layers().filter_map(|layer| layer.get(id)).map(|found| found.1).max().unwrap_or(0)
+    /// The version of `id` that hides the others, given one that need not be looked up again, with its depth.
+    #[inline(never)]
+    fn newest(&self, id: &Id, known: Option<(&'a Stored, usize)>) -> Option<&'a Stored> {
+        let mut newest: Option<(&Stored, usize)> = None;
+        for (depth, layer) in self.layers().enumerate() {
+            let found = known.filter(|known| known.1 == depth).map(|known| known.0).or_else(|| layer.objects.get(id));
+            let found = found.filter(|found| newest.is_none_or(|best| found.version >= best.0.version));
+            newest = found.map(|found| (found, depth)).or(newest);
+        }
+        let (stored, depth) = newest?;
+        if let Some(report) = self.on_overlay.filter(|_| depth > 0) {
+            report(&stored.object);
+        }
+        Some(stored)
+    }
+
+    fn edit_of(&self, id: &Id) -> Option<Option<&'a Object>> {
+        self.edits.iter().flatten().find(|edit| edit.0 == id).map(|edit| edit.1)
+    }
+
+    /// The object and its version in the lowest layer, whatever lies over it.
+    pub fn stored(&self, id: &Id) -> Option<(&'a Object, u64)> {
+        self.layers[0]?.get(id)
     }
 
     pub fn workload(&self, id: &Id) -> Option<&'a Workload> {
         self.get(id)?.as_workload()
     }
 
-    fn note(&self, depth: usize) {
-        if let Some(seen) = self.overlay_seen.filter(|_| depth > 0) {
-            seen.store(true, Ordering::Relaxed);
-        }
-    }
-
-    /// Whether no edit and no other layer hides what the layer at `depth` holds.
-    fn shows(&self, stored: &Stored, depth: usize) -> bool {
+    /// What stands in the place of an object of the layer at `depth`, unless an edit does.
+    fn in_place_of(&self, stored: &'a Stored, depth: usize) -> Option<&'a Stored> {
         let id = stored.object.id();
-        if self.edits.iter().flatten().any(|edit| edit.0 == id) {
-            return false;
-        }
-        let mut others = self.layers().enumerate().filter(|&(other, _)| other != depth);
-        let hider = others
-            .find(|(other, layer)| layer.get(id).is_some_and(|found| (found.1, *other) > (stored.version, depth)));
-        self.note(hider.map_or(depth, |hider| hider.0));
-        hider.is_none()
-    }
-
-    fn visible<I: Iterator<Item = &'a Stored>>(
-        &self,
-        of: impl Fn(&'a Namespace) -> I,
-    ) -> impl Iterator<Item = &'a Object> {
-        let shown = move |(depth, layer)| of(layer).filter(move |stored| self.shows(stored, depth));
-        self.layers().enumerate().flat_map(shown).map(|stored| &stored.object)
+        self.edit_of(id).is_none().then(|| self.newest(id, Some((stored, depth))))?
     }
 
     fn edited(&self) -> impl Iterator<Item = &'a Object> {
         self.edits.iter().flatten().filter_map(|edit| edit.1)
     }
 
-    /// The layers' visible objects with the tag.
-    fn tagged(&self, tag: Tag) -> impl Iterator<Item = &'a Object> {
-        self.visible(move |layer| layer.objects.tagged(tag))
+    /// The visible objects with any of the tags, once for each, and the edited ones, which are not filed.
+    ///
+    /// Every search goes through this one copy: a review spends most of its time waiting for code that is not cached.
+    #[inline(never)]
+    fn tagged(&self, tags: &[Tag]) -> Objects<'a> {
+        let mut found = Objects::new();
+        for (depth, layer) in self.layers().enumerate() {
+            for &tag in tags {
+                for stored in layer.objects.tagged(tag) {
+                    let is_found = |shown: &&Stored| ptr::eq(*shown, stored) || (depth == 0 && !shown.is_filed);
+                    if let Some(shown) = self.in_place_of(stored, depth).filter(is_found) {
+                        found.push(&shown.object);
+                    }
+                }
+            }
+        }
+        self.edited().for_each(|object| found.push(object));
+        found
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &'a Object> {
-        self.visible(|layer| layer.objects.iter()).chain(self.edited())
+        let shown = move |(depth, layer): (usize, &'a Namespace)| {
+            layer
+                .objects
+                .iter()
+                .filter(move |&stored| self.in_place_of(stored, depth).is_some_and(|shown| ptr::eq(shown, stored)))
+        };
+        self.layers().enumerate().flat_map(shown).map(|stored| &stored.object).chain(self.edited())
     }
 
-    fn groups_tagged(&self, tag: Tag) -> impl Iterator<Item = &'a PodGroup> {
-        self.layers().flat_map(move |layer| layer.groups.tagged(tag))
+    #[inline(never)]
+    fn visit_groups(&self, tag: Tag, visit: &mut dyn FnMut(&'a PodGroup)) {
+        for layer in self.layers().filter(|layer| !layer.groups.is_empty()) {
+            layer.groups.tagged(tag).for_each(&mut *visit);
+        }
     }
 
-    pub(super) fn pods_of(&self, owner: &Id) -> impl Iterator<Item = &'a PodGroup> {
-        self.groups_tagged(Tag::refers_to(owner)).filter(move |group| group.like.owner == *owner)
+    pub(super) fn visit_pods_of(&self, owner: &Id, mut visit: impl FnMut(&'a PodGroup)) {
+        self.visit_groups(Tag::refers_to(owner), &mut |group| {
+            if group.like.owner == *owner {
+                visit(group);
+            }
+        });
     }
 
     /// Includes every object that names `id` as its parent, target or template, and maybe others.
-    pub(super) fn referrers(&self, id: &Id) -> SmallVec<[&'a Object; 6]> {
-        let mut referrers = SmallVec::new();
-        self.tagged(Tag::refers_to(id)).chain(self.edited()).for_each(|object| referrers.push(object));
-        referrers
+    pub(super) fn referrers(&self, id: &Id) -> Objects<'a> {
+        self.tagged(&[Tag::refers_to(id)])
     }
 
-    /// The Rollouts that run `id`'s template.
-    fn borrowers(&self, id: &Id) -> impl Iterator<Item = &'a Workload> {
-        let is_possible = id.kind == Kind::Deployment
-            && (self.layers().any(|layer| layer.objects.tagged(Tag::BORROWER).len() > 0)
-                || self.edited().any(|object| object.id().kind == Kind::Rollout));
-        let referrers = if is_possible { self.referrers(id) } else { SmallVec::new() };
-        referrers.into_iter().filter_map(Object::as_workload).filter(move |workload| workload.borrows(id).is_some())
+    /// Adds the Rollouts that run the template of any of `ids`.
+    #[inline(never)]
+    fn add_borrowers(&self, ids: &mut Ids<'a>) {
+        let any_borrows = self.layers().any(|layer| layer.objects.tagged(Tag::BORROWER).len() > 0)
+            || self.edited().any(|object| object.id().kind == Kind::Rollout);
+        if any_borrows {
+            for id in ids.clone().into_iter().filter(|id| id.kind == Kind::Deployment) {
+                let workloads = self.referrers(id).into_iter().filter_map(Object::as_workload);
+                ids.extend(workloads.filter(|rollout| rollout.borrows(id).is_some()).map(|rollout| &rollout.id));
+            }
+        }
     }
 
     /// The top-level workload that `id` belongs to.
@@ -147,73 +172,84 @@ impl<'a> View<'a> {
 
     /// Includes every top-level workload with a pod or template that `selector` takes, in order.
     pub fn candidates(&self, selector: &Selector) -> Ids<'a> {
-        let rarest =
-            selector.listed().min_by_key(|listed| Tag::of_values(listed).map(|tag| self.crowd(tag)).sum::<usize>());
         let mut ids = Ids::new();
-        let workload_id = |object: &'a Object| object.as_workload().map(|workload| &workload.id);
-        match rarest {
+        // A workload is mostly found twice in a row, by its template and by its pods.
+        let mut add = |id| {
+            let root = self.root(id);
+            if ids.last() != Some(&root) {
+                ids.push(root);
+            }
+        };
+        match selector.rarest(&|tag| self.crowd(tag)) {
             Some(rarest) => {
-                for tag in Tag::of_values(rarest) {
-                    ids.extend(self.tagged(tag).filter_map(workload_id));
-                    ids.extend(self.groups_tagged(tag).map(|group| &group.like.owner));
-                }
-                ids.extend(self.edited().filter_map(workload_id));
+                let tags = tags_of(rarest, |tag| tag);
+                self.tagged(&tags).iter().filter_map(|object| object.as_workload()).for_each(|found| add(&found.id));
+                tags.iter().for_each(|&tag| self.visit_groups(tag, &mut |group| add(&group.like.owner)));
             }
             None => {
-                ids.extend(self.objects().filter_map(workload_id));
-                ids.extend(self.layers().flat_map(|layer| layer.pod_owners()));
+                self.objects().filter_map(Object::as_workload).for_each(|workload| add(&workload.id));
+                self.layers().flat_map(|layer| layer.pod_owners()).for_each(add);
             }
         }
-        ids.iter_mut().for_each(|id| *id = self.root(id));
-        ids.sort_unstable();
-        ids.dedup();
-        let borrowers: Ids = ids.iter().flat_map(|id| self.borrowers(id)).map(|rollout| &rollout.id).collect();
-        if !borrowers.is_empty() {
-            ids.extend(borrowers);
-            ids.sort_unstable();
-            ids.dedup();
-        }
+        put_in_order(&mut ids, |id| id);
+        self.add_borrowers(&mut ids);
+        put_in_order(&mut ids, |id| id);
         ids
     }
 
     /// The workloads that share a label with `selector`, leaving out labels that over `most` carry.
     pub fn neighbours(&self, selector: &Selector, most: usize) -> impl Iterator<Item = &'a Workload> {
-        let tags = selector.listed().flat_map(Tag::of_values).filter(move |&tag| self.crowd(tag) <= most);
-        tags.flat_map(|tag| self.tagged(tag)).chain(self.edited()).filter_map(Object::as_workload)
+        let tags: Tags = selector.listed().flat_map(Tag::of_values).filter(|&tag| self.crowd(tag) <= most).collect();
+        self.tagged(&tags).into_iter().filter_map(Object::as_workload)
     }
 
     /// Custom resources that may create pods of their own.
     pub fn opaque_resources(&self) -> impl Iterator<Item = &'a Id> {
-        self.tagged(Tag::OPAQUE).map(Object::id)
+        let workloads = self.tagged(&[Tag::OPAQUE]).into_iter().filter_map(Object::as_workload);
+        workloads.filter(|workload| workload.is_opaque()).map(|workload| &workload.id)
     }
 
-    fn budgets_tagged(&self, tags: impl Iterator<Item = Tag>) -> Budgets<'a> {
-        sorted(tags.flat_map(|tag| self.tagged(tag)).chain(self.edited()))
+    #[inline(never)]
+    fn budgets_tagged(&self, tags: &[Tag]) -> Budgets<'a> {
+        let mut budgets = Budgets::new();
+        self.tagged(tags).iter().filter_map(|object| object.as_budget()).for_each(|budget| budgets.push(budget));
+        put_in_order(&mut budgets, |budget| &budget.id);
+        budgets
+    }
+
+    /// Includes every budget that takes a pod with only these labels, in order.
+    fn budgets_anchored(&self, mut labels: Tags) -> Budgets<'a> {
+        labels.iter_mut().for_each(|tag| *tag = tag.anchor());
+        labels.push(Tag::UNANCHORED);
+        self.budgets_tagged(&labels)
     }
 
     /// Includes every budget that takes a pod or the template of `unit`, in order.
+    #[inline(never)]
     pub(super) fn budgets_near(&self, unit: &Unit) -> Budgets<'a> {
-        self.budgets_tagged(unit.label_tags().map(Tag::anchor).chain([Tag::UNANCHORED]))
+        self.budgets_anchored(unit.label_tags())
     }
 
     /// Includes every budget whose selector `inner` lies inside, in order.
     pub(super) fn budgets_around(&self, inner: &Selector) -> Budgets<'a> {
-        self.budgets_tagged(inner.listed().flat_map(Tag::of_values).map(Tag::anchor).chain([Tag::UNANCHORED]))
+        self.budgets_anchored(inner.listed().flat_map(Tag::of_values).collect())
     }
 
     /// Includes every budget whose selector lies inside `outer`, in order.
     pub(super) fn budgets_within(&self, outer: &Selector) -> Budgets<'a> {
-        let mentions = |listed| Tag::of_values(listed).map(Tag::mention);
-        match outer.listed().min_by_key(|listed| mentions(listed).map(|tag| self.crowd(tag)).sum::<usize>()) {
-            Some(rarest) => self.budgets_tagged(mentions(rarest)),
-            None => sorted(self.objects()),
+        match outer.rarest(&|tag| self.crowd(tag.mention())) {
+            Some(rarest) => self.budgets_tagged(&tags_of(rarest, Tag::mention)),
+            None => {
+                let mut budgets = self.objects().filter_map(Object::as_budget).collect();
+                put_in_order(&mut budgets, |budget: &Budget| &budget.id);
+                budgets
+            }
         }
     }
 
     /// The budgets that take one pod, in order.
     pub fn budgets_of_pod(&self, labels: &Labels) -> impl Iterator<Item = &'a Budget> {
-        let tags = labels.iter().map(|(key, value)| Tag::label(key, value).anchor()).chain([Tag::UNANCHORED]);
-        self.budgets_tagged(tags)
+        self.budgets_anchored(labels.iter().map(|(key, value)| Tag::label(key, value)).collect())
             .into_iter()
             .filter(|budget| budget.selector.as_ref().is_some_and(|own| own.matches(labels)))
     }
@@ -223,25 +259,28 @@ impl<'a> View<'a> {
         self.budgets_near(unit).into_iter().filter(takes)
     }
 
-    /// The budgets that take a pod or template of the workload `id`, or of a Rollout that borrows it.
+    /// The budgets that take a pod or template of the workload `id`, or of a Rollout that borrows it, in order.
     pub fn budgets_over(&self, id: &'a Id) -> Budgets<'a> {
-        let ids = [self.root(id)].into_iter().chain(self.borrowers(id).map(|rollout| &rollout.id));
-        let mut budgets = Budgets::new();
-        for unit in ids.filter_map(|id| Unit::of(self, id)) {
-            budgets.extend(self.budgets_taking(&unit));
+        let (mut ids, mut budgets) = (Ids::from_elem(self.root(id), 1), Budgets::new());
+        self.add_borrowers(&mut ids);
+        for unit in ids.iter().filter_map(|id| Unit::of(self, id)) {
+            self.budgets_taking(&unit).for_each(|budget| budgets.push(budget));
         }
-        in_order(budgets)
+        put_in_order(&mut budgets, |budget| &budget.id);
+        budgets
     }
 }
 
-fn sorted<'a>(objects: impl Iterator<Item = &'a Object>) -> Budgets<'a> {
-    in_order(objects.filter_map(Object::as_budget))
+fn tags_of(requirement: &Requirement, variant: fn(Tag) -> Tag) -> Tags {
+    let mut tags = Tags::new();
+    Tag::of_values(requirement).for_each(|tag| tags.push(variant(tag)));
+    tags
 }
 
-/// By name, each once.
-pub fn in_order<'a>(budgets: impl IntoIterator<Item = &'a Budget>) -> Budgets<'a> {
-    let mut budgets = Budgets::from_iter(budgets);
-    budgets.sort_unstable_by_key(|budget| &budget.id);
-    budgets.dedup_by_key(|budget| &budget.id);
-    budgets
+/// By id, each once.
+pub fn put_in_order<T>(items: &mut SmallVec<[&T; 4]>, id: fn(&T) -> &Id) {
+    if items.len() > 1 {
+        items.sort_unstable_by_key(|item| id(item));
+        items.dedup_by_key(|item| id(item));
+    }
 }

@@ -203,7 +203,7 @@ impl<'de, F: FnMut(&str, &str) -> bool> Visitor<'de> for PairsVisitor<F> {
                 pairs.push((key, value));
             }
         }
-        Ok(Labels::new(pairs))
+        Ok(Labels::new(pairs.iter().map(|(key, value)| (&**key, &**value))))
     }
 }
 
@@ -223,7 +223,7 @@ impl<'de> Deserialize<'de> for Annotations {
         const LONGEST_KEPT: usize = 512;
         let mut applied_replicas = None;
         let keep = |key: &str, value: &str| {
-            if key == "kubectl.kubernetes.io/last-applied-configuration" {
+            if key == LAST_APPLIED {
                 // It is compact JSON, in which nothing else of a workload has this key and a number.
                 let mut values = memchr::memmem::find_iter(value.as_bytes(), REPLICAS_KEY);
                 applied_replicas = Some(
@@ -238,4 +238,5 @@ impl<'de> Deserialize<'de> for Annotations {
     }
 }
 
+pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const REPLICAS_KEY: &[u8] = b"\"replicas\":";

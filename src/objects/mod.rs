@@ -3,6 +3,7 @@
 //! The structs name only the fields that matter, so a decoder skips the rest without building it.
 
 mod decode;
+mod lean;
 mod metadata;
 mod raw;
 mod status;

@@ -1,4 +1,4 @@
-//! One shape for every kind, so that a review is decoded in one pass, before its kind is known.
+//! One shape for every kind, so that one decoder serves them all.
 
 use std::fmt;
 

@@ -3,6 +3,7 @@
 use std::{future::poll_fn, pin::pin, task::Poll};
 
 use axum::body::{Body, HttpBody};
+use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::{
@@ -19,7 +20,7 @@ static POOL: Semaphore = Semaphore::const_new(32 << 20);
 pub type Refusal = (StatusCode, &'static str);
 
 pub struct Received {
-    pub bytes: Vec<u8>,
+    pub bytes: Bytes,
     _charge: Option<SemaphorePermit<'static>>,
 }
 
@@ -55,7 +56,7 @@ async fn collect(body: &mut Body, free: usize) -> Result<Received, Refusal> {
     const TOO_LARGE: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 8 MiB\n");
     const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "reviews in progress already hold the limit of 32 MiB\n");
     let announced = usize::try_from(body.size_hint().lower()).ok().filter(|&size| size <= LARGEST).ok_or(TOO_LARGE)?;
-    let (mut bytes, mut charge) = (Vec::with_capacity(announced.min(FREE)), None::<SemaphorePermit>);
+    let (mut bytes, mut charge) = (Vec::new(), None::<SemaphorePermit>);
     while let Some(frame) = body.frame().await {
         let frame = frame.map_err(|_| (StatusCode::BAD_REQUEST, "the body was cut short\n"))?;
         let data = frame.into_data().unwrap_or_default();
@@ -68,7 +69,14 @@ async fn collect(body: &mut Body, free: usize) -> Result<Received, Refusal> {
                 None => charge = Some(more),
             }
         }
+        if bytes.is_empty() {
+            // Most bodies come in one piece, which needs no copy.
+            if body.is_end_stream() {
+                return Ok(Received { bytes: data, _charge: charge });
+            }
+            bytes.reserve(announced.min(FREE));
+        }
         bytes.extend_from_slice(&data);
     }
-    Ok(Received { bytes, _charge: charge })
+    Ok(Received { bytes: bytes.into(), _charge: charge })
 }

@@ -59,7 +59,7 @@ impl Metrics {
 
     pub fn count_review(&self, review: &Review, verdict: &Verdict, took: Duration) {
         let outcome = verdict.outcome();
-        self.reviews[outcome as usize][usize::from(review.is_dry_run())].inc();
+        self.reviews[outcome as usize][usize::from(review.is_dry_run)].inc();
         self.latency.observe(took.as_secs_f64());
         for rule in &verdict.rules {
             self.findings.get_or_create(&[("rule", rule.name()), ("verdict", outcome.name())]).inc();

@@ -40,8 +40,8 @@ impl Webhook {
         let is_http1 = request.version() < Version::HTTP_2;
         let body =
             body::read(request.into_body(), is_http1, deadline).await.map_err(|(code, why)| (code, why.into()))?;
-        let mut review = Review::decode(&body.bytes).map_err(|cause| (StatusCode::BAD_REQUEST, cause + "\n"))?;
-        let verdict = self.reviewer.review(&mut review, deadline).await;
+        let review = Review::decode(&body.bytes).map_err(|cause| (StatusCode::BAD_REQUEST, cause + "\n"))?;
+        let verdict = self.reviewer.review(&review, deadline).await;
         self.metrics.count_review(&review, &verdict, started.elapsed());
         log(&review, &verdict);
         Ok(json_response(verdict.encode(&review.uid)))
@@ -77,10 +77,10 @@ fn log(review: &Review, verdict: &Verdict) {
     tracing::warn!(
         verdict = verdict.outcome().name(),
         uid = &*review.uid,
-        user = &*review.user_info.username,
+        user = &*review.user().username,
         operation = review.operation.as_str(),
-        dry_run = review.is_dry_run(),
-        kind = review.kind.kind.as_str(),
+        dry_run = review.is_dry_run,
+        kind = review.kind.as_str(),
         namespace = review.namespace.as_str(),
         name = review.name.as_str(),
         rules = verdict.rules.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(","),

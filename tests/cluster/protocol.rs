@@ -58,8 +58,8 @@ fn what_is_no_review_is_refused_with_the_cause() {
     for (body, code, cause) in [
         ("", 400, "EOF while parsing"),
         ("apiVersion: v1", 400, "expected value at line 1"),
-        (r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}"#, 400, "missing field `request`"),
-        (&no_uid, 400, "missing field `uid`"),
+        (r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}"#, 400, "no request with a uid"),
+        (&no_uid, 400, "no request with a uid"),
         (&old_version, 400, "expected admission.k8s.io/v1"),
         (&nested, 400, "not an AdmissionReview"),
         (&" ".repeat((8 << 20) + 1), 413, "8 MiB"),

@@ -166,9 +166,9 @@ fn the_review_decoder() {
         review.to_string().into()
     };
     fuzz(make, |input| {
-        let Ok(mut review) = Review::decode(input) else { return false };
-        let verdict = RUNTIME
-            .block_on(reviewer.review(&mut review, tokio::time::Instant::now() - std::time::Duration::from_secs(1)));
+        let Ok(review) = Review::decode(input) else { return false };
+        let verdict =
+            RUNTIME.block_on(reviewer.review(&review, tokio::time::Instant::now() - std::time::Duration::from_secs(1)));
         let response = serde_json::from_slice::<Value>(&verdict.encode(&review.uid)).unwrap()["response"].take();
         assert!(
             response["uid"] == *review.uid
