@@ -4,10 +4,17 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use http::header;
+use hyper_util::{
+    client::legacy,
+    rt::{TokioExecutor, TokioTimer},
+};
 use kube::{
     Client, Config,
+    client::ConfigExt,
     config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
+
+use tower::{BoxError, ServiceBuilder};
 
 use super::Api;
 
@@ -74,7 +81,22 @@ impl Access {
             header::HeaderValue::from_static(concat!("drainguard/", env!("CARGO_PKG_VERSION"))),
         ));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client = Client::try_from(config).context("cannot use the cluster's credentials")?;
+        let client =
+            if default_retry || config.proxy_url.is_some() { Client::try_from(config) } else { frugal_client(&config) };
+        let client = client.context("cannot use the cluster's credentials")?;
         Ok(Api::new(client, server, self.request_timeout))
     }
+}
+
+/// kube's own client lets each of the webhook's 30 connections keep a buffer of 400 KiB, and has no setting for it.
+fn frugal_client(config: &Config) -> kube::Result<Client> {
+    let mut http = legacy::Client::builder(TokioExecutor::new());
+    let http = http.pool_timer(TokioTimer::new()).http1_max_buf_size(32 << 10).build(config.rustls_https_connector()?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, &config.default_namespace))
 }

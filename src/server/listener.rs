@@ -17,7 +17,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{either::Either, sync::CancellationToken, task::TaskTracker};
 
 use super::connections::{Connection, Connections};
 
@@ -71,12 +71,16 @@ impl Listener {
             tasks.spawn(async move {
                 let connection = &place.connection;
                 let conversation = async {
-                    let Some(tls) = tls else { return converse(stream, router, connection, shutdown).await };
-                    match timeout(HANDSHAKE, tls.accept(stream)).await {
-                        Ok(Ok(stream)) => converse(stream, router, connection, shutdown).await,
-                        Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
-                        Err(_) => tracing::debug!("a TLS handshake stalled"),
-                    }
+                    // One type for both, so that the binary holds the HTTP server once.
+                    let stream = match tls {
+                        None => Either::Left(stream),
+                        Some(tls) => match timeout(HANDSHAKE, tls.accept(stream)).await {
+                            Ok(Ok(stream)) => Either::Right(stream),
+                            Ok(Err(error)) => return tracing::debug!(%error, "a TLS handshake failed"),
+                            Err(_) => return tracing::debug!("a TLS handshake stalled"),
+                        },
+                    };
+                    converse(stream, router, connection, shutdown).await;
                 };
                 connection.evicted.run_until_cancelled(conversation).await;
             });
