@@ -5,20 +5,21 @@ use serde_json::{Value, json};
 use crate::{
     BINARY, against,
     baseline::Baseline,
-    fixtures::{budget, workload},
+    fixtures::{budget, pod_spec, workload},
     harness::{
-        client::{name, path},
+        client::{collection, name, path},
         control_plane::{ControlPlane, WORKLOAD_CONTROLLERS},
         eventually, in_parallel,
-        manifests::{hpa, object, review, with, with_spec},
+        manifests::{hpa, object, review, with, with_metadata, with_spec},
         run as run_program,
         webhook::Webhook,
     },
-    load::{compare, cpu_in_words, cpu_under_load, p99_in_words},
+    load::{Cost, compare, cpu_in_words, cpu_under_load, p99_in_words},
     options, quantile, seconds,
 };
 
 const NAMESPACES: [(&str, usize); 3] = [("small", 10), ("large", 1000), ("other", 90)];
+const TURNS: usize = 40;
 
 pub fn run() {
     let cluster = ControlPlane::start(WORKLOAD_CONTROLLERS);
@@ -51,16 +52,51 @@ pub fn run() {
             seconds(|| assert!(run_program(cluster.sandbox.command(BINARY).args(words.split(' ')), "").code < 2));
         println!("{words}: {:.0} ms", took * 1e3);
     }
+    other_shapes(&cluster, &baseline, &webhook);
+}
+
+fn stored(cluster: &ControlPlane, namespace: &str, like: &Value) -> impl Iterator<Item = Value> {
+    let typed = |stored: Value| with(stored, json!({"apiVersion": like["apiVersion"], "kind": like["kind"]}));
+    cluster.list(&collection(namespace, like)).into_iter().map(typed)
+}
+
+fn update(namespace: &str, stored: &Value, spec: Value) -> Value {
+    review(namespace, &with_spec(stored.clone(), spec), Some(stored))
+}
+
+/// Objects that take the longer ways through the decoder, as kubectl applies them, under budgets as most charts have.
+fn other_shapes(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
+    for (kind, variables, replicas) in [("Deployment", 100, 4), ("Deployment", 12, 1), ("StatefulSet", 12, 4)] {
+        let namespace = cluster.new_namespace(json!({}));
+        let objects = (0..50).map(|number| format!("service-{number}")).flat_map(|name| {
+            let budget = with_spec(
+                budget(&name, 0),
+                json!({"minAvailable": null, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": null}),
+            );
+            [with_spec(workload(kind, &name, 3), json!({"template": {"spec": pod_spec(variables)}})), budget]
+        });
+        cluster.apply(&namespace, "", &objects.collect::<Vec<_>>()).success();
+        cluster.await_pods(&namespace, 150);
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        let reviews: Vec<_> = stored(cluster, &namespace, &workload(kind, "", 0))
+            .map(|stored| update(&namespace, &stored, json!({"replicas": replicas})))
+            .collect();
+        let costs = compare(baseline, webhook, &reviews, false, |turn| turn < TURNS);
+        let size = reviews[0].to_string().len();
+        println!(
+            "{kind} from kubectl apply, to {replicas}, {size} B: {}, {}",
+            cpu_in_words(costs),
+            p99_in_words(costs)
+        );
+    }
 }
 
 fn directly(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
-    let update = |namespace, stored: &Value, spec| review(namespace, &with_spec(stored.clone(), spec), Some(stored));
     let scale = |namespace, stored: &Value| {
-        let change = update(
-            namespace,
-            &object("autoscaling/v1", "Scale", name(stored), json!({"replicas": 3})),
-            json!({"replicas": 4}),
-        );
+        let identity = ["namespace", "uid", "resourceVersion", "creationTimestamp"];
+        let identity = identity.iter().map(|&field| (field, stored["metadata"][field].clone())).collect();
+        let scale = with_metadata(object("autoscaling/v1", "Scale", name(stored), json!({"replicas": 3})), identity);
+        let change = update(namespace, &scale, json!({"replicas": 4}));
         with(
             change,
             json!({"request": {"subResource": "scale", "resource": {"group": "apps", "resource": "deployments"}}}),
@@ -68,9 +104,10 @@ fn directly(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
     };
     let (deployment, pdb) = (workload("Deployment", "", 0), budget("", 0));
     type Make<'a> = &'a dyn Fn(&'static str, &Value) -> Value;
+    // None of these writes is ever stored. Budgets go first, or each would be judged with and without its Deployment's.
     let cases: [(&str, &Value, Make); 6] = [
-        ("Deployment", &deployment, &|namespace, stored| update(namespace, stored, json!({"replicas": 4}))),
         ("budget", &pdb, &|namespace, stored| update(namespace, stored, json!({"minAvailable": 2}))),
+        ("Deployment", &deployment, &|namespace, stored| update(namespace, stored, json!({"replicas": 4}))),
         ("scale", &deployment, &scale),
         ("HPA", &deployment, &|namespace, stored| review(namespace, &hpa(stored, 3), None)),
         ("dry run", &deployment, &|namespace, stored| {
@@ -80,10 +117,8 @@ fn directly(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
     ];
     for (title, like, make) in cases {
         let ratios = ["small", "large"].map(|namespace| {
-            let stored = cluster.list(&crate::harness::client::collection(namespace, like));
-            let typed = |stored: Value| with(stored, json!({"apiVersion": like["apiVersion"], "kind": like["kind"]}));
-            let reviews: Vec<_> = stored.into_iter().map(|stored| make(namespace, &typed(stored))).collect();
-            let costs = compare(baseline, webhook, &reviews, title == "warning", |turn| turn < 20);
+            let reviews: Vec<_> = stored(cluster, namespace, like).map(|stored| make(namespace, &stored)).collect();
+            let costs = compare(baseline, webhook, &reviews, title == "warning", |turn| turn < TURNS);
             println!(
                 "{title:<10} {namespace} {:>5} B: {}, {}",
                 reviews[0].to_string().len(),
@@ -116,16 +151,23 @@ fn through_the_api_server(cluster: &ControlPlane, baseline: &Baseline, webhook: 
         ("budget", budget("", 0), json!({"minAvailable": 2})),
     ];
     for (title, like, spec) in writes {
-        let mut times = [Vec::new(), Vec::new()];
+        let (mut times, mut cpu) = ([Vec::new(), Vec::new()], [0.0; 2]);
         for round in 0..12 {
             serve_by([baseline.port, webhook.port][round % 2]);
+            let process = [&baseline.process, &webhook.process][round % 2];
+            cpu[round % 2] -= process.cpu();
             for number in 0..150 {
                 let url = format!("{}service-{number}?dryRun=All", path("large", &like));
                 times[round % 2].push(seconds(|| assert!(cluster.patch(&url, json!({"spec": spec})).is_silent())));
             }
+            cpu[round % 2] += process.cpu();
         }
         let [base, own] = times.map(|times| quantile(times, 0.5) * 1e3);
         println!("a sound {title} through the API server: {own:.2} / {base:.2} ms = {}", against(own / base, 1.1));
+        println!(
+            "the webhook's own {}",
+            cpu_in_words(cpu.map(|cpu| Cost { cpu: cpu * 1e6 / (6.0 * 150.0), p99: 0.0 }))
+        );
     }
 
     let deny = |number| {

@@ -109,9 +109,11 @@ impl Context<'_> {
         let mut assessment = Assessment::default();
         let visited = self.after(view, |after, new, budgets| {
             for budget in budgets {
-                let scene = Scene::new(after, budget);
-                let scene = if budget.id == *new.id() { scene.with_enclosed_rivals() } else { scene };
-                let fired = self.linter.fired(&scene, Severity::Warning);
+                let (scene, is_written) = (Scene::new(after, budget), budget.id == *new.id());
+                let scene = if is_written { scene.with_enclosed_rivals() } else { scene };
+                let mut fired = self.linter.fired(&scene, Severity::Warning);
+                // Most budgets have this finding, and no other write touches it.
+                fired.retain(|fired| is_written || fired.0 != Rule::MissingUnhealthyPolicy);
                 let is_plain = fired.is_empty() && !scene.shares.is_empty() && scene.custom_owners().next().is_none();
                 if !is_plain && assessment.heard.len() < MOST_FINDINGS {
                     self.weigh(&mut assessment, view, new, &scene, fired);
@@ -189,7 +191,6 @@ impl Context<'_> {
             Rule::SelectsNothing if is_written => {
                 (had_pods || selects_nothing::is_surely_a_slip(scene)) && outlasts_the_release(writer, rule, was, scene)
             }
-            Rule::MissingUnhealthyPolicy => is_written,
             _ if is_written || severity == Severity::Error => true,
             _ => was.is_none_or(|was| self.linter.fired(was, Severity::Warning).iter().all(|fired| fired.0 != rule)),
         }

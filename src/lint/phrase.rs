@@ -24,7 +24,8 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 pub fn printable(text: &str) -> Cow<'_, str> {
     let unsafe_char =
         |char: char| char.is_control() || matches!(char, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(unsafe_char) {
+    // Without an early exit, the first test runs on many bytes at once.
+    if text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) || !text.contains(unsafe_char) {
         return text.into();
     }
     text.chars().map(|char| if unsafe_char(char) { char.escape_default().to_string() } else { char.into() }).collect()

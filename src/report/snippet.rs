@@ -18,7 +18,9 @@ pub fn of(report: &Report, place: &Place, kind: AnnotationKind, label: Option<St
         text if char == '\t' || printable(text) == *text => text.to_owned(),
         text => "?".repeat(text.len()),
     };
-    let line = defuse(&file.text[bytes.clone()].chars().map(shown).collect::<String>());
+    let line = &file.text[bytes.clone()];
+    let line =
+        if printable(line) == line { defuse(line) } else { defuse(&line.chars().map(shown).collect::<String>()) };
     let within = |offset: u32| line.floor_char_boundary((offset as usize).saturating_sub(bytes.start));
     let annotation = kind
         .span(within(place.span.start)..within(place.span.end.max(place.span.start)))
