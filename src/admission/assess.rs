@@ -37,6 +37,8 @@ pub struct Assessment {
     /// Whether the view may simply not have seen the objects that would decide.
     pub lacks_facts: bool,
     pub rests_on_live_pods: bool,
+    /// The object as it will be; `None` for the scale of a workload that the view lacks.
+    pub written: Option<Object>,
 }
 
 impl Assessment {
@@ -46,6 +48,10 @@ impl Assessment {
 
     pub fn is_silent(&self) -> bool {
         self.heard.is_empty()
+    }
+
+    pub fn has(&self, rule: Rule) -> bool {
+        self.heard.iter().any(|heard| heard.finding.rule == rule)
     }
 
     pub fn denies_unaided(&self) -> bool {
@@ -69,21 +75,21 @@ impl Context<'_> {
         self.mode == Mode::Strict || (self.mode == Mode::Enforce && self.write.id().kind == Kind::Budget)
     }
 
-    /// Whether a remembered write can hide an error in this one. To a budget, another budget is only its selector.
+    /// Whether a remembered write can hide an error in this one. Until two budgets overlap, only their selectors meet.
     pub fn is_swayed_by(&self, remembered: &Object, stored: &View) -> bool {
         let Some(rival) = remembered.as_budget().filter(|_| self.write.id().kind == Kind::Budget) else { return true };
         stored.get(&rival.id).and_then(Object::as_budget).is_some_and(|stored| stored.selector != rival.selector)
     }
 
-    /// Calls `visit` with the view after the write, the written object, and the budgets that it touches.
-    fn after<T>(&self, view: &View, visit: impl FnOnce(&View, &Object, &[&Budget]) -> T) -> Option<T> {
-        let (id, new) = (self.write.id(), self.write.result(view)?);
-        let after = view.with(id, Some(&new));
+    /// Calls `visit` with the view after the write of `new`, and the budgets that it touches.
+    fn after<T>(&self, view: &View, new: &Object, visit: impl FnOnce(&View, &[&Budget]) -> T) -> T {
+        let id = new.id();
+        let after = view.with(id, Some(new));
         if let Some(budget) = new.as_budget() {
-            return Some(visit(&after, &new, &[budget]));
+            return visit(&after, &[budget]);
         }
         // Pods that leave a budget may leave too few behind.
-        let has_moved = |old: &Object| old.subject() != new.subject() || template(old) != template(&new);
+        let has_moved = |old: &Object| old.subject() != new.subject() || template(old) != template(new);
         let stored = view.stored(id).filter(|stored| stored.1 == self.write.replaces);
         let may_have_moved = stored.is_none_or(|stored| has_moved(stored.0));
         let old = may_have_moved.then(|| self.write.previous(view)).flatten().filter(has_moved);
@@ -92,22 +98,27 @@ impl Context<'_> {
             budgets.extend(view.with(id, Some(old)).budgets_over(old.subject()));
             put_in_order(&mut budgets, |budget| &budget.id);
         }
-        Some(visit(&after, &new, &budgets))
+        visit(&after, &budgets)
     }
 
     /// The selectors whose pods decide the verdict.
     pub fn selectors(&self, view: &View) -> Vec<Selector> {
         let old = self.write.previous(view);
-        let selectors = self.after(view, |_, _, budgets| {
+        let Some(new) = self.write.result(view) else { return Vec::new() };
+        self.after(view, &new, |_, budgets| {
             let budgets = budgets.iter().copied().chain(old.as_ref().and_then(Object::as_budget));
             budgets.take(MOST_FINDINGS).filter_map(|budget| budget.selector.clone()).collect()
-        });
-        selectors.unwrap_or_default()
+        })
     }
 
     pub fn assess(&self, view: &View) -> Assessment {
         let mut assessment = Assessment::default();
-        let visited = self.after(view, |after, new, budgets| {
+        let Some(written) = self.write.result(view) else {
+            let kind = &self.write.id().kind;
+            return Assessment { lacks_facts: !kind.is_custom() && *kind != Kind::ReplicaSet, ..assessment };
+        };
+        let new = &written;
+        self.after(view, new, |after, budgets| {
             for budget in budgets {
                 let (scene, is_written) = (Scene::new(after, budget), budget.id == *new.id());
                 let scene = if is_written { scene.with_enclosed_rivals() } else { scene };
@@ -127,9 +138,7 @@ impl Context<'_> {
                 .and_then(|workload| self.linter.judge_workload(after, workload));
             assessment.heard.extend(finding.map(|finding| Heard { finding, denies: false, unaided: false }));
         });
-        let kind = &self.write.id().kind;
-        assessment.lacks_facts |= visited.is_none() && !kind.is_custom() && *kind != Kind::ReplicaSet;
-        assessment
+        Assessment { written: Some(written), ..assessment }
     }
 
     /// Compares a budget that is not plainly sound with how it was before the write.

@@ -22,7 +22,7 @@ pub use verdict::{Outcome, Verdict};
 
 use crate::{
     cluster::{ApiError, Consistency, Index, LiveReader},
-    lint::{DryRun, Linter, Mode, Settings},
+    lint::{DryRun, Linter, Mode, Rule, Settings},
     model::{Namespace, Object, View},
 };
 use assess::{Assessment, Context};
@@ -34,15 +34,6 @@ pub struct Reviewer {
     index: Arc<Index>,
     pub live: LiveReader,
     memory: Arc<Mutex<Memory>>,
-}
-
-/// What the index and the recent writes say of a write.
-#[derive(Default)]
-struct Guess {
-    hoped: Assessment,
-    /// Whether it needs a live read.
-    doubted: bool,
-    remembered: Option<Object>,
 }
 
 impl Reviewer {
@@ -66,10 +57,11 @@ impl Reviewer {
         let now = jiff::Timestamp::now();
         let linter = Linter::at(&self.settings, now);
         let context = Context { linter, review, write: &write, now: now.as_second(), mode: self.settings.mode };
-        let Guess { hoped, doubted, remembered } = self.consult_index(&context);
+        let (mut hoped, doubted) = self.consult_index(&context);
         if (!doubted && hoped.is_silent()) || !write.matters() {
             return Verdict::default();
         }
+        let remembered = hoped.written.take();
         let verdict = if doubted {
             Box::pin(self.settle(&context, hoped, deadline)).await
         } else {
@@ -89,31 +81,35 @@ impl Reviewer {
         if only_warns && mode != Mode::Off { Mode::Warn } else { mode }
     }
 
+    /// The assessment from the index and recent writes, and whether it needs a live read.
+    ///
     /// The write is remembered under the same lock, so of two at once the second sees the first.
-    fn consult_index(&self, context: &Context) -> Guess {
+    fn consult_index(&self, context: &Context) -> (Assessment, bool) {
         let (review, mut memory) = (context.review, self.memory.lock());
         memory.prepare(review, context.write.id());
         self.index.read(&review.namespace, |stored, label| {
             let context = &Context { mode: self.mode(review, label), ..*context };
             if context.mode == Mode::Off {
-                return Guess::default();
+                return (Assessment::default(), false);
             }
             let stored = View::default().overlaid_with(stored);
-            let used_memory = AtomicBool::new(false);
+            let is_swayed = AtomicBool::new(false);
             let note = |remembered: &Object| {
-                used_memory
-                    .fetch_or(context.may_deny() && context.is_swayed_by(remembered, &stored), Ordering::Relaxed);
+                if context.may_deny() && context.is_swayed_by(remembered, &stored) {
+                    is_swayed.store(true, Ordering::Relaxed);
+                }
             };
-            let hoped = memory.over(&stored, review).reporting_overlays(&note);
-            let assessment = context.assess(&hoped);
+            let hoped = context.assess(&memory.over(&stored, review).reporting_overlays(&note));
             // A remembered write may have failed since, so it must not hide an error either.
-            let hides_an_error = || used_memory.load(Ordering::Relaxed) && context.assess(&stored).denies();
-            let doubted = assessment.denies() || assessment.lacks_facts || self.index.is_stale() || hides_an_error();
-            let remembered = context.write.result(&hoped);
-            if let Some(object) = &remembered {
+            let hides_an_error = || {
+                (is_swayed.load(Ordering::Relaxed) || hoped.has(Rule::OverlappingBudgets))
+                    && context.assess(&stored).denies()
+            };
+            let doubted = hoped.denies() || hoped.lacks_facts || self.index.is_stale() || hides_an_error();
+            if let Some(object) = &hoped.written {
                 memory.remember(review, object.clone(), context.write.replaces, stored.stored(object.id()));
             }
-            Guess { hoped: assessment, doubted, remembered }
+            (hoped, doubted)
         })
     }
 

@@ -1,6 +1,6 @@
 //! What objects are filed under. A tag only narrows a search: every hit is checked afterwards.
 
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 
 use foldhash::fast::FixedState;
 
@@ -9,8 +9,15 @@ use super::{
     labels::{JOB_NAME, LEGACY_JOB_NAME, POD_INDEX, POD_NAME},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tag(u64);
+
+/// A label, its anchor and its mention are looked up together, so they hash alike and lie side by side.
+impl Hash for Tag {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0 >> 2);
+    }
+}
 
 pub type Tags = smallvec::SmallVec<[Tag; 16]>;
 
@@ -18,9 +25,9 @@ impl Tag {
     /// Budgets whose selector lists no value, so that any pod may match.
     pub const UNANCHORED: Self = Self(0);
     /// Custom resources of which nothing is known, and which may create any pod.
-    pub const OPAQUE: Self = Self(3);
+    pub const OPAQUE: Self = Self(4);
     /// Rollouts that run another workload's template.
-    pub const BORROWER: Self = Self(6);
+    pub const BORROWER: Self = Self(8);
 
     /// Workloads and pod groups whose pods carry the label.
     pub fn label(key: &str, value: &str) -> Self {
@@ -39,7 +46,7 @@ impl Tag {
         // Keys differ after their prefix, and 16 bytes are hashed in one step.
         hasher.write(&key.as_bytes()[key.len().saturating_sub(16)..]);
         hasher.write(value.as_bytes());
-        Self(hasher.finish())
+        Self(hasher.finish() << 2)
     }
 
     /// Objects and pod groups that name `id` as their owner, target or template.
@@ -49,12 +56,12 @@ impl Tag {
 
     /// Budgets that chose this label as the one to be found by.
     pub fn anchor(self) -> Self {
-        Self(self.0.wrapping_add(1))
+        Self(self.0 | 1)
     }
 
     /// Budgets that list this label at all.
     pub fn mention(self) -> Self {
-        Self(self.0.wrapping_add(2))
+        Self(self.0 | 2)
     }
 
     pub fn of_values(requirement: &Requirement) -> impl Iterator<Item = Self> {

@@ -19,7 +19,10 @@ impl RawObject {
             _ if metadata.is_being_deleted() => None,
             Kind::Hpa | Kind::ScaledObject => autoscaler(id, &metadata, &spec).map(Into::into),
             Kind::Pod | Kind::Node => None,
-            _ => workload(id, metadata, spec, status.unwrap_or_default()).map(Into::into),
+            _ => {
+                let status = status.filter(|_| has_telling_status(&id.kind)).unwrap_or_default();
+                workload(id, metadata, spec, status).map(Into::into)
+            }
         })
     }
 
@@ -38,6 +41,11 @@ impl RawObject {
     pub fn replicas(&self) -> Option<u32> {
         self.spec.as_ref()?.replicas.map(|count| count.0)
     }
+}
+
+/// Whether its status gives a current revision, a number of nodes, or an end.
+pub(super) fn has_telling_status(kind: &Kind) -> bool {
+    matches!(kind, Kind::StatefulSet | Kind::Rollout | Kind::DaemonSet | Kind::Job | Kind::Custom(_))
 }
 
 pub(super) fn is_finished(phase: Option<&str>) -> bool {
