@@ -100,3 +100,17 @@ fn updates_that_cannot_change_a_verdict_never_leave_the_api_server() {
         "a match condition failed"
     );
 }
+
+#[test]
+fn an_update_that_is_reviewed_twice_hears_both_times_of_the_budget_that_it_leaves() {
+    let (namespace, in_front) = (WEBHOOK.namespace(), json!({"tier": "front"}));
+    let both = with_spec(min_available("both", 3), selecting(json!({"app": null, "tier": "front"})));
+    let [web, api] = ["web", "api"].map(|name| with_pod_labels(deployment(name, 2), in_front.clone()));
+    CLUSTER.apply(&namespace, "", &[web.clone(), api, both]).assert_silent();
+    let stored = CLUSTER.get(&path(&namespace, &web));
+    let update = review(&namespace, &with_pod_labels(stored.clone(), json!({"tier": "back"})), Some(&stored));
+    for _ in 0..2 {
+        let response = WEBHOOK.connect().review(&update);
+        assert!(response["warnings"][0].as_str().unwrap().starts_with("too-few-replicas: both "), "{response}");
+    }
+}

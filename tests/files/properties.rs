@@ -6,13 +6,13 @@ use drainguard::{
     inspect,
     lint::{Finding, Fix, Linter, Rule, Settings, Severity},
     manifest::Manifests,
-    model::{Id, Kind},
+    model::{Id, Kind, Namespace, Object, Scene, View},
 };
 use serde_json::Value;
 
 use crate::harness::{
     client::name,
-    manifests::{with, yaml},
+    manifests::{model_of, with, yaml},
     random::Scenario,
 };
 
@@ -39,6 +39,36 @@ fn the_order_of_documents_never_changes_the_findings() {
         fastrand::Rng::with_seed(seed).shuffle(&mut objects);
         assert_eq!(sorted(&objects), expected, "seed {seed}");
     }
+}
+
+#[test]
+fn a_layer_of_writes_gives_the_findings_of_the_stored_writes() {
+    let (settings, mut findings_seen) = (Settings::default(), 0);
+    let linter = Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH);
+    let judge = |view: &View| -> BTreeSet<_> {
+        let budgets = view.objects().filter_map(Object::as_budget);
+        let of = |budget| linter.judge(&Scene::new(view, budget).with_enclosed_rivals()).collect::<Vec<_>>();
+        budgets.flat_map(of).map(|finding| format!("{finding:?}")).collect()
+    };
+    for seed in 0..400 {
+        let (before, [mut stored, mut layer, mut flat]) = (Scenario::new(seed), <[Namespace; 3]>::default());
+        for object in before.manifests().into_iter().filter_map(model_of) {
+            stored.insert(object.clone(), 1);
+            flat.insert(object, 1);
+        }
+        // Another scenario reuses the names, with other labels.
+        let mut writes = [before.manifests(), Scenario::new(seed + 1000).manifests()].concat();
+        fastrand::Rng::with_seed(seed).shuffle(&mut writes);
+        let counts = serde_json::json!({"spec": {"replicas": 2, "minReplicas": 2, "minReplicaCount": null}});
+        for object in writes.into_iter().take(6).filter_map(|write| model_of(with(write, counts.clone()))) {
+            layer.insert_over(stored.get(object.id()).map(|below| below.0), object.clone(), 1);
+            flat.insert(object, 2);
+        }
+        let expected = judge(&View::of(&flat));
+        assert_eq!(judge(&View::of(&stored).overlaid_with(Some(&layer))), expected, "seed {seed}");
+        findings_seen += expected.len();
+    }
+    assert!(findings_seen > 1000);
 }
 
 /// Edits the manifests as a user would: by the YAML that the report shows.

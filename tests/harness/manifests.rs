@@ -1,5 +1,9 @@
 //! Small, valid objects. Each takes the label `app` from its name unless told otherwise.
 
+use drainguard::{
+    model::{Kind, Object},
+    objects::RawObject,
+};
 use serde_json::{Value, json};
 
 /// A JSON merge patch.
@@ -29,6 +33,12 @@ pub fn with_pod_labels(workload: Value, labels: Value) -> Value {
         Some("CronJob") => with_spec(workload, json!({"jobTemplate": {"spec": template}})),
         _ => with_spec(workload, template),
     }
+}
+
+/// What the index would hold of it.
+pub fn model_of(manifest: Value) -> Option<Object> {
+    let kind = Kind::new(manifest["apiVersion"].as_str()?, manifest["kind"].as_str()?);
+    serde_json::from_value::<RawObject>(manifest).unwrap().into_object(kind).unwrap()
 }
 
 /// JSON is YAML.
