@@ -85,8 +85,8 @@ fn other_shapes(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) 
         let size = reviews[0].to_string().len();
         println!(
             "{kind} from kubectl apply, to {replicas}, {size} B: {}, {}",
-            cpu_in_words(costs),
-            p99_in_words(costs)
+            cpu_in_words(&costs),
+            p99_in_words(&costs)
         );
     }
 }
@@ -122,13 +122,13 @@ fn directly(cluster: &ControlPlane, baseline: &Baseline, webhook: &Webhook) {
             println!(
                 "{title:<10} {namespace} {:>5} B: {}, {}",
                 reviews[0].to_string().len(),
-                cpu_in_words(costs),
-                p99_in_words(costs)
+                cpu_in_words(&costs),
+                p99_in_words(&costs)
             );
             if namespace == "large" && matches!(title, "Deployment" | "budget") {
                 println!("{title:<10} {namespace}, 16 at once: {}", cpu_under_load(baseline, webhook, &reviews));
             }
-            costs[1].cpu / costs[0].cpu
+            costs[1].cpu() / costs[0].cpu()
         });
         println!("{title:<10} 1,000 workloads / 10: {}", against(ratios[1] / ratios[0], 1.3));
     }
@@ -151,23 +151,19 @@ fn through_the_api_server(cluster: &ControlPlane, baseline: &Baseline, webhook: 
         ("budget", budget("", 0), json!({"minAvailable": 2})),
     ];
     for (title, like, spec) in writes {
-        let (mut times, mut cpu) = ([Vec::new(), Vec::new()], [0.0; 2]);
-        for round in 0..12 {
-            serve_by([baseline.port, webhook.port][round % 2]);
-            let process = [&baseline.process, &webhook.process][round % 2];
-            cpu[round % 2] -= process.cpu();
-            for number in 0..150 {
+        let mut costs = <[Cost; 2]>::default();
+        for round in 0..24 {
+            let (port, process) = [(baseline.port, &baseline.process), (webhook.port, &webhook.process)][round % 2];
+            serve_by(port);
+            let write = |number| {
                 let url = format!("{}service-{number}?dryRun=All", path("large", &like));
-                times[round % 2].push(seconds(|| assert!(cluster.patch(&url, json!({"spec": spec})).is_silent())));
-            }
-            cpu[round % 2] += process.cpu();
+                seconds(|| assert!(cluster.patch(&url, json!({"spec": spec})).is_silent()))
+            };
+            costs[round % 2].add(process, || (0..150).map(write).collect());
         }
-        let [base, own] = times.map(|times| quantile(times, 0.5) * 1e3);
+        let [base, own] = costs.each_ref().map(|cost| cost.latency(0.5) / 1e3);
         println!("a sound {title} through the API server: {own:.2} / {base:.2} ms = {}", against(own / base, 1.1));
-        println!(
-            "the webhook's own {}",
-            cpu_in_words(cpu.map(|cpu| Cost { cpu: cpu * 1e6 / (6.0 * 150.0), p99: 0.0 }))
-        );
+        println!("the webhook's own {}", cpu_in_words(&costs));
     }
 
     let deny = |number| {

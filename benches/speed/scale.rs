@@ -96,7 +96,7 @@ fn webhook(cluster: &ControlPlane) {
         .map(|old| review("team-0", &with_spec(old.clone(), json!({"replicas": 11})), Some(old)))
         .collect();
     let quiet = compare(&baseline, &webhook, &reviews, false, |turn| turn < 30);
-    println!("at rest: {}, {}", cpu_in_words(quiet), p99_in_words(quiet));
+    println!("at rest: {}, {}", cpu_in_words(&quiet), p99_in_words(&quiet));
 
     let during = |title: &str, disturb: &(dyn Fn(u64) + Sync)| {
         let done = AtomicBool::new(false);
@@ -108,7 +108,7 @@ fn webhook(cluster: &ControlPlane) {
             println!(
                 "{title} ({:.0} a second): {}",
                 disturbing.join().unwrap() as f64 / took,
-                p99_in_words(costs.unwrap())
+                p99_in_words(&costs.unwrap())
             );
         });
     };
@@ -129,7 +129,7 @@ fn webhook(cluster: &ControlPlane) {
     proxy.set(Fault::None);
     println!(
         "during a relist: {}",
-        p99_in_words(compare(&baseline, &webhook, &reviews, false, |_| lists() < after_relist))
+        p99_in_words(&compare(&baseline, &webhook, &reviews, false, |_| lists() < after_relist))
     );
     println!("peak memory, start-up and relist included, MiB: {}", against(webhook.process.memory("VmHWM"), 128.0));
 }

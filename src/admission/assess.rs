@@ -1,5 +1,7 @@
 //! The admission policy: what a write hears of, and which of that denies it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::{
     Review, Verdict,
     evidence::{awaiting_autoscaler, is_introduced, outlasts_the_release, stands_alone},
@@ -50,10 +52,6 @@ impl Assessment {
         self.heard.is_empty()
     }
 
-    pub fn has(&self, rule: Rule) -> bool {
-        self.heard.iter().any(|heard| heard.finding.rule == rule)
-    }
-
     pub fn denies_unaided(&self) -> bool {
         self.heard.iter().any(|heard| heard.unaided)
     }
@@ -71,14 +69,26 @@ impl Assessment {
 }
 
 impl Context<'_> {
-    pub fn may_deny(&self) -> bool {
-        self.mode == Mode::Strict || (self.mode == Mode::Enforce && self.write.id().kind == Kind::Budget)
-    }
-
-    /// Whether a remembered write can hide an error in this one. Until two budgets overlap, only their selectors meet.
-    pub fn is_swayed_by(&self, remembered: &Object, stored: &View) -> bool {
-        let Some(rival) = remembered.as_budget().filter(|_| self.write.id().kind == Kind::Budget) else { return true };
-        stored.get(&rival.id).and_then(Object::as_budget).is_some_and(|stored| stored.selector != rival.selector)
+    /// The assessment with the recent writes, and whether these hide a denial: any of them may have failed since.
+    pub fn assess_hoping(&self, stored: &View, with_recent: View) -> (Assessment, bool) {
+        let is_budget = self.write.id().kind == Kind::Budget;
+        if self.mode != Mode::Strict && !(self.mode == Mode::Enforce && is_budget) {
+            return (self.assess(&with_recent), false);
+        }
+        let is_swayed = AtomicBool::new(false);
+        let note = |recent: &Object| {
+            // Until two budgets overlap, only their selectors meet.
+            let has_moved = |rival: &Budget| {
+                stored.get(&rival.id).and_then(Object::as_budget).is_some_and(|was| was.selector != rival.selector)
+            };
+            if recent.as_budget().filter(|_| is_budget).is_none_or(has_moved) {
+                is_swayed.store(true, Ordering::Relaxed);
+            }
+        };
+        let hoped = self.assess(&with_recent.reporting_overlays(&note));
+        let overlaps = hoped.heard.iter().any(|heard| heard.finding.rule == Rule::OverlappingBudgets);
+        let hides_a_denial = (is_swayed.into_inner() || overlaps) && !hoped.denies() && self.assess(stored).denies();
+        (hoped, hides_a_denial)
     }
 
     /// Calls `visit` with the view after the write of `new`, and the budgets that it touches.
@@ -96,7 +106,7 @@ impl Context<'_> {
         let mut budgets = after.budgets_over(new.subject());
         if let Some(old) = &old {
             budgets.extend(view.with(id, Some(old)).budgets_over(old.subject()));
-            put_in_order(&mut budgets, |budget| &budget.id);
+            put_in_order(&mut budgets);
         }
         visit(&after, &budgets)
     }
@@ -191,7 +201,7 @@ impl Context<'_> {
         }
     }
 
-    /// A write hears only of what it touches.
+    /// A write hears only of what it touches. `assess` has already dropped `missing-unhealthy-policy` of other budgets.
     fn is_heard(&self, rule: Rule, severity: Severity, writer: Writer, was: Option<&Scene>, scene: &Scene) -> bool {
         let is_written = scene.budget.id == *self.write.id();
         let had_pods = was.is_some_and(|was| !was.shares.is_empty());

@@ -8,11 +8,11 @@ use std::{
 use foldhash::HashMap;
 
 use super::Review;
-use crate::model::{Id, Namespace, Object, Template, Text, View};
+use crate::model::{Id, Kind, Namespace, Object, Template, Text, View};
 
 /// Longer than a healthy watch lags, or than kubectl takes over the objects of one namespace.
 const LIFETIME: Duration = Duration::from_secs(10);
-/// About a thousand objects, which is more than one client sends in that time.
+/// About a thousand objects, for each of the two queues.
 const MOST_BYTES: usize = 1 << 20;
 
 /// Whose writes, and where. Real writes have no user, since everyone sees them.
@@ -40,18 +40,44 @@ struct Record {
     bytes: usize,
 }
 
-/// Real writes and dry runs each have a queue, so that no dry run can push a real write out.
+impl Record {
+    fn is_of(&self, scope: &Scope, id: &Id) -> bool {
+        self.object.id() == id && self.scope == *scope
+    }
+}
+
 #[derive(Default)]
 struct Queue {
     records: VecDeque<Record>,
     bytes: usize,
 }
 
+impl Queue {
+    fn push(&mut self, record: Record) {
+        self.bytes += record.bytes;
+        self.records.push_back(record);
+    }
+
+    /// The oldest record, if it is from before `oldest` or the queue is too full.
+    fn pop_expired(&mut self, oldest: Option<Instant>) -> Option<Record> {
+        let record = self.records.pop_front_if(|record| self.bytes > MOST_BYTES || Some(record.at) < oldest)?;
+        self.bytes -= record.bytes;
+        Some(record)
+    }
+
+    fn discard(&mut self, is_gone: impl Fn(&Record) -> bool) {
+        self.records.retain(|record| !is_gone(record));
+        self.bytes = self.records.iter().map(|record| record.bytes).sum();
+    }
+}
+
 #[derive(Default)]
 pub struct Memory {
     /// The latest record of each object.
     layers: HashMap<Scope, Namespace>,
-    queues: [Queue; 2],
+    real: Queue,
+    /// Apart, so that no dry run can push a real write out.
+    dry: Queue,
 }
 
 impl Memory {
@@ -66,7 +92,7 @@ impl Memory {
             return;
         }
         // A bundle names each object once, though one update may be reviewed twice in a row.
-        let last = self.queues[1].records.iter().rfind(|record| record.scope == scope);
+        let last = self.dry.records.iter().rfind(|record| record.scope == scope);
         if review.operation == "CREATE" || last.is_none_or(|last| last.object.id() != id) {
             self.layers.remove(&scope);
         }
@@ -74,16 +100,8 @@ impl Memory {
 
     fn expire(&mut self, now: Instant) {
         let oldest = now.checked_sub(LIFETIME);
-        for position in 0..self.queues.len() {
-            loop {
-                let queue = &mut self.queues[position];
-                let is_full = queue.bytes > MOST_BYTES;
-                let Some(record) = queue.records.pop_front_if(|record| is_full || Some(record.at) < oldest) else {
-                    break;
-                };
-                queue.bytes -= record.bytes;
-                self.remove(&record.scope, record.object.id(), Some(&record.object));
-            }
+        while let Some(record) = self.real.pop_expired(oldest).or_else(|| self.dry.pop_expired(oldest)) {
+            self.remove(&record.scope, record.object.id(), Some(&record.object));
         }
     }
 
@@ -97,35 +115,33 @@ impl Memory {
     pub fn remember(&mut self, review: &Review, object: Object, replaces: u64, stored: Option<(&Object, u64)>) {
         let (scope, version) = (Scope::of(review), stored.map_or(replaces, |stored| stored.1.max(replaces)));
         let bytes = weight(&object) + review.namespace.len() + scope.dry_run_of.as_ref().map_or(0, Text::len);
-        let below = stored.filter(|stored| stored.1 == version).map(|stored| stored.0);
-        self.layers.entry(scope.clone()).or_default().insert_over(below, object.clone(), version);
-        let queue = &mut self.queues[usize::from(review.is_dry_run)];
-        queue.records.push_back(Record { at: Instant::now(), scope, object, version, bytes });
-        queue.bytes += bytes;
+        // Live reads lie under this layer too, and do not hold every ReplicaSet in their lowest one.
+        let below = stored.filter(|stored| stored.1 == version && object.id().kind != Kind::ReplicaSet);
+        self.layers.entry(scope.clone()).or_default().insert_over(below.map(|below| below.0), object.clone(), version);
+        let queue = if review.is_dry_run { &mut self.dry } else { &mut self.real };
+        queue.push(Record { at: Instant::now(), scope, object, version, bytes });
     }
 
-    /// Forgets a write that was denied after all, and brings back the one that it had hidden.
+    /// Forgets a write that was denied after all, and brings back the real one that it had hidden.
     pub fn retract(&mut self, review: &Review, denied: &Object) {
-        let (scope, queue) = (Scope::of(review), &mut self.queues[usize::from(review.is_dry_run)]);
-        if let Some(position) = queue.records.iter().rposition(|record| record.object.is(denied)) {
-            queue.bytes -= queue.records.remove(position).map_or(0, |record| record.bytes);
+        let scope = Scope::of(review);
+        let was_on_top = self.remove(&scope, denied.id(), Some(denied));
+        // Its record stays, as the end of the bundle so far.
+        if review.is_dry_run {
+            return;
         }
-        let earlier = queue.records.iter().rfind(|record| record.scope == scope && record.object.id() == denied.id());
-        let earlier = earlier.map(|record| (record.object.clone(), record.version));
-        if self.remove(&scope, denied.id(), Some(denied))
-            && let Some((object, version)) = earlier.filter(|_| !review.is_dry_run)
-        {
-            self.layers.entry(scope).or_default().insert(object, version);
+        self.real.discard(|record| record.object.is(denied));
+        let earlier = self.real.records.iter().rfind(|record| record.is_of(&scope, denied.id()));
+        if let Some(earlier) = earlier.filter(|_| was_on_top) {
+            self.layers.entry(scope).or_default().insert(earlier.object.clone(), earlier.version);
         }
     }
 
     /// Other writes stay even once the watch delivers them: a live read may have begun before they were stored.
     pub fn forget_deleted(&mut self, namespace: &str, id: &Id) {
-        let (scope, queue) = (Scope::real(namespace), &mut self.queues[0]);
-        if self.layers.get(&scope).is_some_and(|layer| layer.get(id).is_some()) {
-            queue.records.retain(|record| record.object.id() != id || record.scope != scope);
-            queue.bytes = queue.records.iter().map(|record| record.bytes).sum();
-            self.remove(&scope, id, None);
+        let scope = Scope::real(namespace);
+        if self.remove(&scope, id, None) {
+            self.real.discard(|record| record.is_of(&scope, id));
         }
     }
 
@@ -163,7 +179,7 @@ fn weight(object: &Object) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Kind, Size, Workload};
+    use crate::model::{Size, Workload};
 
     fn body(user: &str, dry_run: bool) -> String {
         let request =
@@ -177,7 +193,7 @@ mod tests {
     }
 
     fn sees(memory: &Memory, body: &str, name: &str) -> bool {
-        memory.over(&View::default(), &Review::decode(body.as_bytes()).unwrap()).get(workload(name).id()).is_some()
+        memory.over(&View::of(None), &Review::decode(body.as_bytes()).unwrap()).get(workload(name).id()).is_some()
     }
 
     #[test]
@@ -189,7 +205,7 @@ mod tests {
         for number in 0..20_000 {
             memory.remember(&review, workload(&format!("w{number}")), 0, None);
             memory.expire(start);
-            assert!(memory.queues[1].bytes <= MOST_BYTES);
+            assert!(memory.dry.bytes <= MOST_BYTES);
         }
         assert!(sees(&memory, &real, "real") && sees(&memory, &dry, "w19999") && !sees(&memory, &dry, "w0"));
         assert!(!sees(&memory, &real, "w19999") && !sees(&memory, &body("b", true), "w19999"));
@@ -209,9 +225,21 @@ mod tests {
         let allowed = workload("web");
         memory.remember(&review, allowed.clone(), 0, None);
         deny(&mut memory);
-        assert!(memory.over(&View::default(), &review).get(allowed.id()).unwrap().is(&allowed));
+        assert!(memory.over(&View::of(None), &review).get(allowed.id()).unwrap().is(&allowed));
         memory.forget_deleted("shop", allowed.id());
         deny(&mut memory);
-        assert!(memory.layers.is_empty() && memory.queues[0].bytes == 0);
+        assert!(memory.layers.is_empty() && memory.real.bytes == 0);
+    }
+
+    #[test]
+    fn a_bundle_that_ended_in_a_denial_starts_over_at_the_object_before() {
+        let (body, mut memory) = (body("a", true), Memory::default());
+        let review = Review::decode(body.as_bytes()).unwrap();
+        let bundle = ["dropped", "web", "denied"].map(workload);
+        bundle.iter().for_each(|object| memory.remember(&review, object.clone(), 0, None));
+        memory.retract(&review, &bundle[2]);
+        assert!(sees(&memory, &body, "dropped") && !sees(&memory, &body, "denied"));
+        memory.prepare(&review, bundle[1].id());
+        assert!(!sees(&memory, &body, "dropped"));
     }
 }

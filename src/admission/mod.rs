@@ -8,10 +8,7 @@ mod verdict;
 mod write;
 mod writer;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -22,8 +19,8 @@ pub use verdict::{Outcome, Verdict};
 
 use crate::{
     cluster::{ApiError, Consistency, Index, LiveReader},
-    lint::{DryRun, Linter, Mode, Rule, Settings},
-    model::{Namespace, Object, View},
+    lint::{DryRun, Linter, Mode, Settings},
+    model::{Namespace, View},
 };
 use assess::{Assessment, Context};
 use memory::Memory;
@@ -76,8 +73,7 @@ impl Reviewer {
     fn mode(&self, review: &Review, label: Option<Mode>) -> Mode {
         let mode = label.unwrap_or(self.settings.mode);
         let only_warns = (review.is_dry_run && self.settings.dry_run == DryRun::Warn)
-            || (self.settings.exempts_anyone()
-                && self.settings.exempts_user(&review.user().username, &review.user().groups));
+            || self.settings.exempts_user(|| (&review.user().username, &review.user().groups));
         if only_warns && mode != Mode::Off { Mode::Warn } else { mode }
     }
 
@@ -92,20 +88,9 @@ impl Reviewer {
             if context.mode == Mode::Off {
                 return (Assessment::default(), false);
             }
-            let stored = View::default().overlaid_with(stored);
-            let is_swayed = AtomicBool::new(false);
-            let note = |remembered: &Object| {
-                if context.may_deny() && context.is_swayed_by(remembered, &stored) {
-                    is_swayed.store(true, Ordering::Relaxed);
-                }
-            };
-            let hoped = context.assess(&memory.over(&stored, review).reporting_overlays(&note));
-            // A remembered write may have failed since, so it must not hide an error either.
-            let hides_an_error = || {
-                (is_swayed.load(Ordering::Relaxed) || hoped.has(Rule::OverlappingBudgets))
-                    && context.assess(&stored).denies()
-            };
-            let doubted = hoped.denies() || hoped.lacks_facts || self.index.is_stale() || hides_an_error();
+            let stored = View::of(stored);
+            let (hoped, hides_a_denial) = context.assess_hoping(&stored, memory.over(&stored, review));
+            let doubted = hoped.denies() || hides_a_denial || hoped.lacks_facts || self.index.is_stale();
             if let Some(object) = &hoped.written {
                 memory.remember(review, object.clone(), context.write.replaces, stored.stored(object.id()));
             }
@@ -135,8 +120,7 @@ impl Reviewer {
             return Ok(Verdict::default());
         }
         // The index may know of budgets that meet the workload only on a label of its live pods.
-        let mut selectors =
-            self.index.read(&review.namespace, |stored, _| context.selectors(&View::default().overlaid_with(stored)));
+        let mut selectors = self.index.read(&review.namespace, |stored, _| context.selectors(&View::of(stored)));
         selectors.extend(context.selectors(&self.memory.lock().over(&View::of(&snapshot.contents), review)));
         selectors.sort_unstable();
         selectors.dedup();

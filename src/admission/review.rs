@@ -9,10 +9,7 @@ use serde::{
 
 use crate::{
     model::Text,
-    skim::{
-        self, Plan,
-        Step::{Enter, Pick},
-    },
+    skim::{self, Plan, Step},
 };
 
 pub struct Review<'a> {
@@ -53,20 +50,47 @@ struct Options {
     field_manager: Text,
 }
 
-const ENVELOPE: Plan = &[("apiVersion", Pick(0)), ("kind", Pick(1)), ("request", Enter(REQUEST))];
+/// The fields that are picked out of a review.
+#[derive(Clone, Copy)]
+enum Field {
+    ApiVersion,
+    Envelope,
+    Uid,
+    Group,
+    Kind,
+    SubResource,
+    Namespace,
+    Name,
+    Operation,
+    DryRun,
+    Object,
+    OldObject,
+    UserInfo,
+    Options,
+    Resource,
+}
+
+const FIELDS: usize = Field::Resource as usize + 1;
+
+const fn pick(field: Field) -> Step {
+    Step::Pick(field as usize)
+}
+
+const ENVELOPE: Plan =
+    &[("apiVersion", pick(Field::ApiVersion)), ("kind", pick(Field::Envelope)), ("request", Step::Enter(REQUEST))];
 const REQUEST: Plan = &[
-    ("uid", Pick(2)),
-    ("kind", Enter(&[("group", Pick(3)), ("kind", Pick(4))])),
-    ("subResource", Pick(5)),
-    ("namespace", Pick(6)),
-    ("name", Pick(7)),
-    ("operation", Pick(8)),
-    ("dryRun", Pick(9)),
-    ("object", Pick(10)),
-    ("oldObject", Pick(11)),
-    ("userInfo", Pick(12)),
-    ("options", Pick(13)),
-    ("resource", Pick(14)),
+    ("uid", pick(Field::Uid)),
+    ("kind", Step::Enter(&[("group", pick(Field::Group)), ("kind", pick(Field::Kind))])),
+    ("subResource", pick(Field::SubResource)),
+    ("namespace", pick(Field::Namespace)),
+    ("name", pick(Field::Name)),
+    ("operation", pick(Field::Operation)),
+    ("dryRun", pick(Field::DryRun)),
+    ("object", pick(Field::Object)),
+    ("oldObject", pick(Field::OldObject)),
+    ("userInfo", pick(Field::UserInfo)),
+    ("options", pick(Field::Options)),
+    ("resource", pick(Field::Resource)),
 ];
 
 impl<'a> Review<'a> {
@@ -79,33 +103,26 @@ impl<'a> Review<'a> {
     }
 
     fn of_envelope(body: &'a [u8]) -> Result<Self, String> {
-        let [strings @ .., dry_run, object, old_object, user_info, options, resource] =
-            skim::pick::<15>(body, ENVELOPE).ok_or("it is not an object")?;
-        let mut texts = [const { Text::const_new("") }; 9];
-        for (text, json) in texts.iter_mut().zip(strings).filter(|(_, json)| !json.is_empty()) {
-            *text = serde_json::from_slice::<Option<_>>(json).map_err(|error| error.to_string())?.unwrap_or_default();
-        }
-        let [api_version, envelope, uid, group, kind, sub_resource, namespace, name, operation] = texts;
-        if envelope != "AdmissionReview" || api_version != "admission.k8s.io/v1" {
-            return Err(format!("expected admission.k8s.io/v1, found {envelope:?} of {api_version:?}"));
-        }
-        if uid.is_empty() {
-            return Err("it has no request with a uid".into());
+        let picked = skim::pick::<FIELDS>(body, ENVELOPE).ok_or("it is not an object")?;
+        let json = |field: Field| picked[field as usize];
+        let (version, envelope) = (text(json(Field::ApiVersion))?, text(json(Field::Envelope))?);
+        if envelope != "AdmissionReview" || version != "admission.k8s.io/v1" {
+            return Err(format!("expected admission.k8s.io/v1, found {envelope:?} of {version:?}"));
         }
         Ok(Self {
-            uid,
-            group,
-            kind,
-            sub_resource,
-            namespace,
-            name,
-            operation,
-            is_dry_run: dry_run == b"true",
-            object,
-            old_object,
-            user_info,
-            options,
-            resource,
+            uid: Some(text(json(Field::Uid))?).filter(|uid| !uid.is_empty()).ok_or("it has no request with a uid")?,
+            group: text(json(Field::Group))?,
+            kind: text(json(Field::Kind))?,
+            sub_resource: text(json(Field::SubResource))?,
+            namespace: text(json(Field::Namespace))?,
+            name: text(json(Field::Name))?,
+            operation: text(json(Field::Operation))?,
+            is_dry_run: json(Field::DryRun) == b"true",
+            object: json(Field::Object),
+            old_object: json(Field::OldObject),
+            user_info: json(Field::UserInfo),
+            options: json(Field::Options),
+            resource: json(Field::Resource),
             user: OnceLock::new(),
         })
     }
@@ -120,6 +137,15 @@ impl<'a> Review<'a> {
 
     pub(super) fn resource(&self) -> GroupResource {
         read(self.resource)
+    }
+}
+
+/// Empty where the field is absent.
+#[inline(never)]
+fn text(json: &[u8]) -> Result<Text, String> {
+    match json {
+        b"" | b"null" => Ok(Text::default()),
+        _ => serde_json::from_slice(json).map_err(|error| error.to_string()),
     }
 }
 

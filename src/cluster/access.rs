@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use http::header;
+use hyper_timeout::TimeoutConnector;
 use hyper_util::{
     client::legacy,
     rt::{TokioExecutor, TokioTimer},
@@ -65,33 +66,42 @@ impl Access {
 
     /// A client that waits and tries again when the API server is overloaded.
     pub async fn patient(&self) -> anyhow::Result<Api> {
-        self.connect(true).await
+        self.connect(|config| kube_client(config, true)).await
     }
 
-    /// A client whose caller decides about trying again.
+    /// A client whose caller decides about trying again, and whose connections take little memory.
     pub async fn prompt(&self) -> anyhow::Result<Api> {
-        self.connect(false).await
+        self.connect(|config| match config.proxy_url {
+            // Only kube's own client speaks to proxies.
+            Some(_) => kube_client(config, false),
+            None => frugal_client(&config),
+        })
+        .await
     }
 
-    async fn connect(&self, default_retry: bool) -> anyhow::Result<Api> {
+    async fn connect(&self, build: impl FnOnce(Config) -> kube::Result<Client>) -> anyhow::Result<Api> {
         let mut config = self.config().await?;
-        config.default_retry = default_retry;
         config.headers.push((
             header::USER_AGENT,
             header::HeaderValue::from_static(concat!("drainguard/", env!("CARGO_PKG_VERSION"))),
         ));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-        let client =
-            if default_retry || config.proxy_url.is_some() { Client::try_from(config) } else { frugal_client(&config) };
-        let client = client.context("cannot use the cluster's credentials")?;
+        let client = build(config).context("cannot use the cluster's credentials")?;
         Ok(Api::new(client, server, self.request_timeout))
     }
 }
 
+fn kube_client(mut config: Config, retries: bool) -> kube::Result<Client> {
+    config.default_retry = retries;
+    Client::try_from(config)
+}
+
 /// kube's own client lets each of the webhook's 30 connections keep a buffer of 400 KiB, and has no setting for it.
 fn frugal_client(config: &Config) -> kube::Result<Client> {
+    let mut connector = TimeoutConnector::new(config.rustls_https_connector()?);
+    connector.set_connect_timeout(config.connect_timeout);
     let mut http = legacy::Client::builder(TokioExecutor::new());
-    let http = http.pool_timer(TokioTimer::new()).http1_max_buf_size(32 << 10).build(config.rustls_https_connector()?);
+    let http = http.pool_timer(TokioTimer::new()).http1_max_buf_size(32 << 10).build(connector);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

@@ -35,7 +35,7 @@ impl<'a> World<'a> {
     }
 
     pub fn view(&self) -> View<'_> {
-        View::default().overlaid_with(self.live).overlaid_with(Some(&self.contents))
+        View::of(self.live).overlaid_with(Some(&self.contents))
     }
 
     pub fn definition(&self, id: &Id) -> Option<&'a Definition> {

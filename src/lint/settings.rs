@@ -6,7 +6,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{Rule, Severity, operators};
-use crate::model::{Budget, Labels};
+use crate::model::{Budget, Labels, Text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -112,13 +112,14 @@ impl Settings {
         any_matches(&self.exempt.namespaces, namespace)
     }
 
-    pub fn exempts_anyone(&self) -> bool {
-        !self.exempt.users.is_empty() || !self.exempt.groups.is_empty()
-    }
-
-    pub fn exempts_user(&self, user: &str, groups: &[impl AsRef<str>]) -> bool {
-        any_matches(&self.exempt.users, user)
-            || groups.iter().any(|group| any_matches(&self.exempt.groups, group.as_ref()))
+    /// Asks for the user's name and groups only if anyone is exempt.
+    pub fn exempts_user<'a>(&self, who: impl FnOnce() -> (&'a str, &'a [Text])) -> bool {
+        let Exempt { users, groups, .. } = &self.exempt;
+        if users.is_empty() && groups.is_empty() {
+            return false;
+        }
+        let (name, member_of) = who();
+        any_matches(users, name) || member_of.iter().any(|group| any_matches(groups, group))
     }
 
     pub(super) fn exempts(&self, name: &str, labels: &Labels) -> bool {

@@ -3,6 +3,7 @@
 use std::{
     fmt,
     hash::{Hash, Hasher},
+    ops::Deref,
     sync::Arc,
 };
 
@@ -77,28 +78,48 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Clone, Debug, Eq, PartialOrd, Ord)]
+/// Reads as its `Naming`, which cannot be changed under the hash.
+#[derive(Clone, Eq, PartialOrd, Ord)]
 pub struct Id {
+    naming: Naming,
+    /// A review looks an id up, and tells it from others, dozens of times.
+    pub(super) hash: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Naming {
     pub kind: Kind,
     pub name: Text,
-    /// Of the other two. A review looks an id up, and tells it from others, dozens of times.
-    pub(super) hash: u64,
 }
 
 impl Id {
     pub fn new(kind: Kind, name: &str) -> Self {
-        Self { hash: stable_hash((&kind, name)), kind, name: name.into() }
+        Self { hash: stable_hash((&kind, name)), naming: Naming { kind, name: name.into() } }
     }
 
     #[inline(never)]
-    fn is_spelled_like(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.name == other.name
+    fn is_named_like(&self, other: &Self) -> bool {
+        self.naming == other.naming
+    }
+}
+
+impl Deref for Id {
+    type Target = Naming;
+
+    fn deref(&self) -> &Naming {
+        &self.naming
     }
 }
 
 impl PartialEq for Id {
     fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash && self.is_spelled_like(other)
+        self.hash == other.hash && self.is_named_like(other)
+    }
+}
+
+impl fmt::Debug for Id {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?}/{:?}", self.kind, self.name)
     }
 }
 

@@ -1,6 +1,9 @@
 //! Selectors, pod groups and the disruption controller's arithmetic.
 //!
 //! Nothing here knows a client, a runtime, a file or a clock.
+//!
+//! A review runs once through code that is no longer cached, so its cost follows the size of that code. That is why
+//! lookups are `#[inline(never)]`, and why small vectors are filled with `push` rather than a copy of `collect` each.
 
 mod budget;
 mod id;

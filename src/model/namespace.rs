@@ -15,8 +15,7 @@ pub(super) struct Stored {
     pub object: Object,
     /// Its `resourceVersion`, which decides between the layers of a view.
     pub version: u64,
-    /// Whether it has tags of its own.
-    pub is_filed: bool,
+    pub has_own_tags: bool,
 }
 
 impl Keyed for Stored {
@@ -77,7 +76,7 @@ impl Namespace {
 
     pub fn insert(&mut self, object: Object, version: u64) {
         let stored = self.objects.find(object.id()).and_then(|slot| self.objects.at_mut(slot));
-        match stored.filter(|stored| stored.is_filed && is_filed_alike(&stored.object, &object)) {
+        match stored.filter(|stored| stored.has_own_tags && is_filed_alike(&stored.object, &object)) {
             Some(stored) => {
                 self.checksum.toggle(&stored.object);
                 self.checksum.toggle(&object);
@@ -87,13 +86,14 @@ impl Namespace {
         }
     }
 
-    /// For an upper layer. Where only a count differs from the object `below`, the tags of that one find this one.
+    /// For an upper layer. Where only a count differs from the object `below`, this one is not filed, which saves most
+    /// of the work. A view then finds it by the tags of `below`, so that one must be in the view's lowest layer.
     pub fn insert_over(&mut self, below: Option<&Object>, object: Object, version: u64) {
         self.remove(object.id());
         self.checksum.toggle(&object);
-        let is_found = below.is_some_and(|below| is_filed_alike(below, &object));
-        let tags = if is_found { Tags::new() } else { self.tags_of(&object) };
-        self.objects.insert(Stored { object, version, is_filed: !is_found }, &tags);
+        let borrows_tags = below.is_some_and(|below| is_filed_alike(below, &object));
+        let tags = if borrows_tags { Tags::new() } else { self.tags_of(&object) };
+        self.objects.insert(Stored { object, version, has_own_tags: !borrows_tags }, &tags);
     }
 
     pub fn remove(&mut self, id: &Id) {

@@ -1,6 +1,6 @@
 //! A namespace as it would be: stored objects, with later layers and edits laid over them.
 
-use std::ptr;
+use std::{ptr, sync::LazyLock};
 
 use smallvec::SmallVec;
 
@@ -10,9 +10,9 @@ use super::{
     tag::{Tag, Tags},
 };
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct View<'a> {
-    /// At most stored objects, live pods, recent writes and a dry run's.
+    /// The stored objects, and over them at most live pods, recent writes and a dry run's.
     layers: [Option<&'a Namespace>; 4],
     /// At most the write under review and a fix to try.
     edits: [Option<(&'a Id, Option<&'a Object>)>; 2],
@@ -24,8 +24,10 @@ type Objects<'a> = SmallVec<[&'a Object; 6]>;
 pub type Budgets<'a> = SmallVec<[&'a Budget; 4]>;
 
 impl<'a> View<'a> {
-    pub fn of(namespace: &'a Namespace) -> Self {
-        Self::default().overlaid_with(Some(namespace))
+    pub fn of(stored: impl Into<Option<&'a Namespace>>) -> Self {
+        static EMPTY: LazyLock<Namespace> = LazyLock::new(Namespace::default);
+        let stored = stored.into().unwrap_or_else(|| &EMPTY);
+        Self { layers: [Some(stored), None, None, None], edits: [None; 2], on_overlay: None }
     }
 
     /// Adds a layer, whose objects hide those below unless these have a higher version.
@@ -96,15 +98,14 @@ impl<'a> View<'a> {
     }
 
     /// The visible objects with any of the tags, once for each, and the edited ones, which are not filed.
-    ///
-    /// Every search goes through this one copy: a review spends most of its time waiting for code that is not cached.
     #[inline(never)]
     fn tagged(&self, tags: &[Tag]) -> Objects<'a> {
         let mut found = Objects::new();
         for (depth, layer) in self.layers().enumerate() {
             for &tag in tags {
                 for stored in layer.objects.tagged(tag) {
-                    let is_found = |shown: &&Stored| ptr::eq(*shown, stored) || (depth == 0 && !shown.is_filed);
+                    // An object without tags of its own is found by those of the stored one that it hides.
+                    let is_found = |shown: &&Stored| ptr::eq(*shown, stored) || (depth == 0 && !shown.has_own_tags);
                     if let Some(shown) = self.in_place_of(stored, depth).filter(is_found) {
                         found.push(&shown.object);
                     }
@@ -191,9 +192,9 @@ impl<'a> View<'a> {
                 self.layers().flat_map(|layer| layer.pod_owners()).for_each(add);
             }
         }
-        put_in_order(&mut ids, |id| id);
+        sort_once_each(&mut ids, |id| id);
         self.add_borrowers(&mut ids);
-        put_in_order(&mut ids, |id| id);
+        sort_once_each(&mut ids, |id| id);
         ids
     }
 
@@ -213,7 +214,7 @@ impl<'a> View<'a> {
     fn budgets_tagged(&self, tags: &[Tag]) -> Budgets<'a> {
         let mut budgets = Budgets::new();
         self.tagged(tags).iter().filter_map(|object| object.as_budget()).for_each(|budget| budgets.push(budget));
-        put_in_order(&mut budgets, |budget| &budget.id);
+        put_in_order(&mut budgets);
         budgets
     }
 
@@ -241,7 +242,7 @@ impl<'a> View<'a> {
             Some(rarest) => self.budgets_tagged(&tags_of(rarest, Tag::mention)),
             None => {
                 let mut budgets = self.objects().filter_map(Object::as_budget).collect();
-                put_in_order(&mut budgets, |budget: &Budget| &budget.id);
+                put_in_order(&mut budgets);
                 budgets
             }
         }
@@ -266,7 +267,7 @@ impl<'a> View<'a> {
         for unit in ids.iter().filter_map(|id| Unit::of(self, id)) {
             self.budgets_taking(&unit).for_each(|budget| budgets.push(budget));
         }
-        put_in_order(&mut budgets, |budget| &budget.id);
+        put_in_order(&mut budgets);
         budgets
     }
 }
@@ -277,8 +278,12 @@ fn tags_of(requirement: &Requirement, variant: fn(Tag) -> Tag) -> Tags {
     tags
 }
 
-/// By id, each once.
-pub fn put_in_order<T>(items: &mut SmallVec<[&T; 4]>, id: fn(&T) -> &Id) {
+/// By name, each once.
+pub fn put_in_order(budgets: &mut Budgets) {
+    sort_once_each(budgets, |budget| &budget.id);
+}
+
+fn sort_once_each<T>(items: &mut SmallVec<[&T; 4]>, id: fn(&T) -> &Id) {
     if items.len() > 1 {
         items.sort_unstable_by_key(|item| id(item));
         items.dedup_by_key(|item| id(item));

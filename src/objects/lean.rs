@@ -18,7 +18,7 @@ const LEANEST: Plan = &[("metadata", Enter(METADATA)), ("spec", Enter(TEMPLATE))
 const WITH_STATUS: Plan = &[("metadata", Enter(METADATA)), ("spec", Enter(TEMPLATE))];
 
 impl RawObject {
-    /// Makes the same model of a built-in or watched kind as decoding all of `json` would.
+    /// Makes the same model as decoding all of `json` would, of a Scale or of any kind that is not `Kind::Custom`.
     pub fn lean(json: &[u8], kind: &Kind) -> serde_json::Result<Self> {
         let kept = skim::without(json, if has_telling_status(kind) { WITH_STATUS } else { LEANEST });
         let mut raw: Self = parse(&kept)?;

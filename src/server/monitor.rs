@@ -75,7 +75,7 @@ impl Monitor {
         let mut judgement = Judgement::default();
         for batch in objects.chunks(BATCH) {
             self.index.read(namespace, |stored, _| {
-                let view = View::default().overlaid_with(stored);
+                let view = View::of(stored);
                 batch
                     .iter()
                     .filter_map(|object| view.get(object.id()))
