@@ -20,7 +20,7 @@ use crate::{
         webhook::{Options, Webhook, grant_permissions},
     },
     load::{compare, cpu_in_words, p99_in_words},
-    options, seconds,
+    options, quantile, seconds,
 };
 
 const REPLICAS: u64 = 10;
@@ -149,20 +149,31 @@ fn list_pods(cluster: &ControlPlane) {
     });
 }
 
+/// How long the command takes, its CPU seconds and its peak memory.
+fn watch_command(cluster: &ControlPlane, words: &str) -> [f64; 3] {
+    let mut process = cluster.sandbox.spawn(cluster.sandbox.command(BINARY).args(words.split(' ')), "command.log");
+    let (mut cpu, mut peak) = (0.0_f64, 0.0_f64);
+    let took = seconds(|| {
+        while process.0.try_wait().unwrap().is_none() {
+            (cpu, peak) = (cpu.max(process.cpu()), peak.max(process.memory("VmHWM")));
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    });
+    assert!(process.0.wait().unwrap().success(), "{}", cluster.sandbox.read("command.log"));
+    [took, cpu, peak]
+}
+
+/// Medians of three rounds, since the API server's speed varies from one list to the next.
 fn commands(cluster: &ControlPlane) {
-    let listing = seconds(|| list_pods(cluster));
-    for words in ["audit -A", "can-drain"] {
-        let (mut process, mut peak) =
-            (cluster.sandbox.spawn(cluster.sandbox.command(BINARY).args(words.split(' ')), "command.log"), 0.0_f64);
-        let took = seconds(|| {
-            while process.0.try_wait().unwrap().is_none() {
-                peak = peak.max(process.memory("VmHWM"));
-                std::thread::sleep(std::time::Duration::from_millis(10));
-            }
-        });
-        assert!(process.0.wait().unwrap().success(), "{}", cluster.sandbox.read("command.log"));
+    const COMMANDS: [&str; 2] = ["audit -A", "can-drain"];
+    let round = |_| (seconds(|| list_pods(cluster)), COMMANDS.map(|words| watch_command(cluster, words)));
+    let (listings, runs): (Vec<_>, Vec<_>) = (0..3).map(round).unzip();
+    let listing = quantile(listings, 0.5);
+    for (command, words) in COMMANDS.iter().enumerate() {
+        let [took, cpu, peak] =
+            [0, 1, 2].map(|part| quantile(runs.iter().map(|run| run[command][part]).collect(), 0.5));
         println!(
-            "{words} / listing the pods alone: {took:.1} / {listing:.1} s = {:.2}; MiB: {}",
+            "{words} / listing the pods alone: {took:.1} / {listing:.1} s = {:.2}, with {cpu:.1} s of CPU; MiB: {}",
             took / listing,
             against(peak, 256.0)
         );

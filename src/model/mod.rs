@@ -12,6 +12,7 @@ mod namespace;
 mod object;
 mod room;
 mod scene;
+mod search;
 mod selector;
 mod status;
 mod table;
@@ -26,10 +27,11 @@ pub use namespace::Namespace;
 pub use object::{Autoscaler, Hook, Object, Pod, ReleaseMarks, Size, Template, Workload};
 pub use room::{Room, Shortage};
 pub use scene::{Meeting, Rival, Scene, Share};
+pub use search::put_in_order;
 pub use selector::{Operator, Requirement, Selector};
 pub use status::{BudgetStatus, Condition, NodeStatus, Placement, PodStatus, Taint};
 pub use unit::{Role, Unit};
-pub use view::{View, put_in_order};
+pub use view::View;
 
 /// Names and label values are short, so most need no allocation.
 pub type Text = compact_str::CompactString;
