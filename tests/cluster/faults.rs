@@ -214,9 +214,13 @@ fn a_burst_of_denials_shares_its_live_reads() {
     let alone = rig.proxy.live_reads() - before;
     let body = review(&rig.namespace, &min_available("grows", 2), None).to_string();
     let mut connections = in_parallel(0..100, |_| rig.webhook.connect());
+    // On a busy machine the reviews trickle in, so the first read is held until they make a burst.
+    rig.proxy.set(Fault::Hang);
     connections.iter_mut().for_each(|connection| {
         connection.send(&crate::harness::https::request("/validate?timeout=10s", body.as_bytes())).unwrap()
     });
+    std::thread::sleep(Duration::from_secs(1));
+    rig.proxy.set(Fault::None);
     assert!(
         connections.iter_mut().all(|connection| connection
             .receive()
