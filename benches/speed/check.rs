@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use crate::{
     BINARY, against,
-    fixtures::{budget, workload, write_yaml},
+    fixtures::{budget, workload},
     harness::{
-        manifests::{with_metadata, with_spec},
+        manifests::{block_yaml, with_metadata, with_spec},
         sandbox::Sandbox,
     },
     quantile, seconds,
@@ -27,15 +27,6 @@ fn release(workloads: usize, namespaces: usize, spec: &Value) -> impl Iterator<I
         [workload("Deployment", &name, 3), with_spec(budget(&name, 2), spec.clone())]
             .map(|object| with_metadata(object, place.clone()))
     })
-}
-
-fn documents(objects: impl IntoIterator<Item = Value>) -> String {
-    let mut text = String::new();
-    for object in objects {
-        text += "---\n";
-        write_yaml(&object, "", &mut text);
-    }
-    text
 }
 
 pub fn run() {
@@ -62,19 +53,22 @@ pub fn run() {
         own
     };
     let sound = json!({});
-    println!("a usual chart, ms: {}", against(measure("20 workloads", documents(release(20, 1, &sound)), 51, 0), 10.0));
-    let tenth = measure("10,000 workloads in one namespace", documents(release(10_000, 1, &sound)), 7, 0);
-    measure("10,000 in 500 namespaces", documents(release(10_000, 500, &sound)), 7, 0);
+    println!(
+        "a usual chart, ms: {}",
+        against(measure("20 workloads", block_yaml(release(20, 1, &sound)), 51, 0), 10.0)
+    );
+    let tenth = measure("10,000 workloads in one namespace", block_yaml(release(10_000, 1, &sound)), 7, 0);
+    measure("10,000 in 500 namespaces", block_yaml(release(10_000, 500, &sound)), 7, 0);
     measure(
         "10,000, each with a warning",
-        documents(release(10_000, 1, &json!({"unhealthyPodEvictionPolicy": null}))),
+        block_yaml(release(10_000, 1, &json!({"unhealthyPodEvictionPolicy": null}))),
         5,
         0,
     );
-    measure("10,000, each with an error", documents(release(10_000, 1, &json!({"minAvailable": 3}))), 5, 1);
-    let whole = measure("100,000 in one namespace", documents(release(100_000, 1, &sound)), 3, 0);
+    measure("10,000, each with an error", block_yaml(release(10_000, 1, &json!({"minAvailable": 3}))), 5, 1);
+    let whole = measure("100,000 in one namespace", block_yaml(release(100_000, 1, &sound)), 3, 0);
     println!("ten times the input takes {:.1} times as long", whole / tenth);
     let dump = json!({"apiVersion": "v1", "kind": "List", "items": release(45_000, 500, &sound).collect::<Vec<_>>()});
     measure("one List in JSON", dump.to_string(), 1, 0);
-    measure("one List in YAML", documents([dump]), 1, 0);
+    measure("one List in YAML", block_yaml([dump]), 1, 0);
 }

@@ -42,27 +42,3 @@ pub fn budget(name: &str, available: u32) -> Value {
         json!({"labels": labels(name)}),
     )
 }
-
-/// Block style, as `helm template` prints it.
-pub fn write_yaml(value: &Value, indent: &str, out: &mut String) {
-    let (deeper, is_nested) = (format!("{indent}  "), |value: &Value| value.is_object() || value.is_array());
-    match value {
-        Value::Object(fields) => {
-            for (position, (key, value)) in fields.iter().enumerate() {
-                let continues_item = position == 0 && out.ends_with("- ");
-                *out += &format!(
-                    "{}{key}:{}",
-                    if continues_item { "" } else { indent },
-                    if is_nested(value) { "\n" } else { " " }
-                );
-                write_yaml(value, &deeper, out);
-            }
-        }
-        Value::Array(items) => items.iter().for_each(|item| {
-            *out += &format!("{indent}- ");
-            write_yaml(item, &deeper, out);
-        }),
-        Value::String(text) => *out += &format!("{text}\n"),
-        other => *out += &format!("{other}\n"),
-    }
-}

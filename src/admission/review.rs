@@ -1,40 +1,69 @@
 //! The request of an AdmissionReview.
 
-use std::sync::OnceLock;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use serde::{
-    Deserialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use crate::model::Text;
 
-use crate::{
-    model::Text,
-    skim::{self, Plan, Step},
-};
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct Envelope<'a> {
+    #[serde(default)]
+    api_version: Text,
+    #[serde(default)]
+    kind: Text,
+    #[serde(borrow)]
+    request: Option<Review<'a>>,
+}
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Review<'a> {
     pub uid: Text,
-    pub group: Text,
-    pub kind: Text,
+    pub kind: GroupKind,
+    pub(super) resource: GroupResource,
     pub(super) sub_resource: Text,
     pub namespace: Text,
     pub name: Text,
-    pub operation: Text,
+    pub operation: Operation,
+    #[serde(rename = "dryRun")]
     pub is_dry_run: bool,
-    /// These are read only when needed. A review whose objects do not decode must still get its uid back.
-    pub(super) object: &'a [u8],
-    pub(super) old_object: &'a [u8],
-    user_info: &'a [u8],
-    options: &'a [u8],
-    resource: &'a [u8],
-    user: OnceLock<UserInfo>,
+    #[serde(rename = "userInfo")]
+    pub user: UserInfo,
+    options: Option<Options>,
+    /// These are decoded later, since a review whose objects do not decode must still get its uid back.
+    #[serde(borrow)]
+    pub(super) object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) old_object: Option<&'a RawValue>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    #[default]
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+impl Operation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct UserInfo {
-    pub username: Text,
-    pub groups: Vec<Text>,
+pub struct GroupKind {
+    pub group: Text,
+    pub kind: Text,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,110 +74,35 @@ pub(super) struct GroupResource {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct UserInfo {
+    pub username: Text,
+    pub groups: Vec<Text>,
+}
+
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Options {
     field_manager: Text,
 }
 
-/// The fields that are picked out of a review.
-#[derive(Clone, Copy)]
-enum Field {
-    ApiVersion,
-    Envelope,
-    Uid,
-    Group,
-    Kind,
-    SubResource,
-    Namespace,
-    Name,
-    Operation,
-    DryRun,
-    Object,
-    OldObject,
-    UserInfo,
-    Options,
-    Resource,
-}
-
-const FIELDS: usize = Field::Resource as usize + 1;
-
-const fn pick(field: Field) -> Step {
-    Step::Pick(field as usize)
-}
-
-const ENVELOPE: Plan =
-    &[("apiVersion", pick(Field::ApiVersion)), ("kind", pick(Field::Envelope)), ("request", Step::Enter(REQUEST))];
-const REQUEST: Plan = &[
-    ("uid", pick(Field::Uid)),
-    ("kind", Step::Enter(&[("group", pick(Field::Group)), ("kind", pick(Field::Kind))])),
-    ("subResource", pick(Field::SubResource)),
-    ("namespace", pick(Field::Namespace)),
-    ("name", pick(Field::Name)),
-    ("operation", pick(Field::Operation)),
-    ("dryRun", pick(Field::DryRun)),
-    ("object", pick(Field::Object)),
-    ("oldObject", pick(Field::OldObject)),
-    ("userInfo", pick(Field::UserInfo)),
-    ("options", pick(Field::Options)),
-    ("resource", pick(Field::Resource)),
-];
-
 impl<'a> Review<'a> {
     /// Fails only where the body is no review.
     pub fn decode(body: &'a [u8]) -> Result<Self, String> {
-        Self::of_envelope(body).map_err(|cause| {
-            let syntax = serde_json::from_slice::<IgnoredAny>(body).err().map(|error| error.to_string());
-            format!("the body is not an AdmissionReview: {}", syntax.unwrap_or(cause))
-        })
+        Self::of_envelope(body).map_err(|cause| format!("the body is not an AdmissionReview: {cause}"))
     }
 
     fn of_envelope(body: &'a [u8]) -> Result<Self, String> {
-        let picked = skim::pick::<FIELDS>(body, ENVELOPE).ok_or("it is not an object")?;
-        let json = |field: Field| picked[field as usize];
-        let (version, envelope) = (text(json(Field::ApiVersion))?, text(json(Field::Envelope))?);
-        if envelope != "AdmissionReview" || version != "admission.k8s.io/v1" {
-            return Err(format!("expected admission.k8s.io/v1, found {envelope:?} of {version:?}"));
+        let text = str::from_utf8(body).map_err(|error| error.to_string())?;
+        let Envelope { api_version, kind, request } = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        if kind != "AdmissionReview" || api_version != "admission.k8s.io/v1" {
+            return Err(format!("expected admission.k8s.io/v1, found {kind:?} of {api_version:?}"));
         }
-        Ok(Self {
-            uid: Some(text(json(Field::Uid))?).filter(|uid| !uid.is_empty()).ok_or("it has no request with a uid")?,
-            group: text(json(Field::Group))?,
-            kind: text(json(Field::Kind))?,
-            sub_resource: text(json(Field::SubResource))?,
-            namespace: text(json(Field::Namespace))?,
-            name: text(json(Field::Name))?,
-            operation: text(json(Field::Operation))?,
-            is_dry_run: json(Field::DryRun) == b"true",
-            object: json(Field::Object),
-            old_object: json(Field::OldObject),
-            user_info: json(Field::UserInfo),
-            options: json(Field::Options),
-            resource: json(Field::Resource),
-            user: OnceLock::new(),
-        })
+        request.filter(|request| !request.uid.is_empty()).ok_or_else(|| "it has no request with a uid".into())
     }
 
-    pub fn user(&self) -> &UserInfo {
-        self.user.get_or_init(|| read(self.user_info))
+    /// Empty where the client names none.
+    pub(super) fn field_manager(&self) -> &str {
+        self.options.as_ref().map_or("", |options| &options.field_manager)
     }
-
-    pub(super) fn field_manager(&self) -> Text {
-        read::<Options>(self.options).field_manager
-    }
-
-    pub(super) fn resource(&self) -> GroupResource {
-        read(self.resource)
-    }
-}
-
-/// Empty where the field is absent.
-#[inline(never)]
-fn text(json: &[u8]) -> Result<Text, String> {
-    match json {
-        b"" | b"null" => Ok(Text::default()),
-        _ => serde_json::from_slice(json).map_err(|error| error.to_string()),
-    }
-}
-
-fn read<T: DeserializeOwned + Default>(json: &[u8]) -> T {
-    serde_json::from_slice(json).unwrap_or_default()
 }

@@ -1,123 +1,103 @@
-//! What a review would change.
+//! What the review of one object would change.
 
-use std::sync::OnceLock;
+use serde_json::value::RawValue;
 
-use super::{Review, review::GroupResource};
+use super::{Review, review::Operation};
 use crate::{
     cluster::{Scales, Source},
-    model::{Id, Kind, Object, View},
+    model::{Id, Kind, Object},
     objects::RawObject,
+    store::View,
 };
 
-pub struct Write<'a> {
-    change: Change,
-    /// Most writes are sound whatever came before them, so this is decoded only when it is asked for.
-    old_text: &'a [u8],
-    old: OnceLock<Option<Change>>,
+pub struct Write {
+    pub id: Id,
+    new: State,
+    old: Option<State>,
     /// The version of the stored object that it was made from.
     pub replaces: u64,
-    pub being_deleted: bool,
+    pub is_being_deleted: bool,
 }
 
-enum Change {
+enum State {
     Whole(Object),
-    Scale(Id, u32),
+    Scale { replicas: u32 },
 }
 
-impl Change {
-    fn id(&self) -> &Id {
-        match self {
-            Self::Whole(object) => object.id(),
-            Self::Scale(id, _) => id,
-        }
-    }
-
-    fn object(&self, view: &View) -> Option<Object> {
-        match self {
-            Self::Whole(object) => Some(object.clone()),
-            Self::Scale(id, replicas) => Some(view.workload(id)?.scaled_to(*replicas).into()),
-        }
-    }
-}
-
-impl<'a> Write<'a> {
+impl Write {
     /// `Ok(None)` where it cannot matter to any budget.
-    pub fn of(review: &Review<'a>, scales: &Scales) -> Result<Option<Self>, String> {
-        let subresource = review.sub_resource.as_str();
-        if matches!(&*review.operation, "DELETE" | "CONNECT") || !matches!(subresource, "" | "scale") {
+    pub fn of(review: &Review, scales: &Scales) -> Result<Option<Self>, String> {
+        if matches!(review.operation, Operation::Delete | Operation::Connect) {
             return Ok(None);
         }
-        let is_scale = subresource == "scale";
-        let kind = if is_scale {
-            let GroupResource { group, resource: plural } = &review.resource();
-            // A custom kind becomes known once a budget selects its pods.
-            let Some(kind) = Source::kind_of(group, plural).cloned().or_else(|| scales.kind_of(group, plural)) else {
-                return Ok(None);
-            };
-            kind
-        } else {
-            Kind::in_group(&review.group, &review.kind)
+        let Some(kind) = kind_of(review, scales)? else { return Ok(None) };
+        let undecodable = |cause: String| format!("its {} cannot be decoded: {cause}", review.kind.kind);
+        let new = decode(review.object).map_err(undecodable)?;
+        let (replaces, is_being_deleted) = (new.metadata.version(), new.metadata.is_being_deleted());
+        let state = |raw: RawObject| match review.sub_resource.is_empty() {
+            true => raw.into_object(kind.clone()).map(|object| object.map(State::Whole)),
+            false => Ok(Some(State::Scale { replicas: raw.replicas().unwrap_or(0) })),
         };
-        if !is_scale && !Source::of_objects().any(|known| *known.1 == kind) {
-            return Err(format!("it does not know the kind {:?} of the group {:?}", review.kind, review.group));
-        }
-        let undecodable = |cause: &str| format!("its {} cannot be decoded: {cause}", review.kind);
-        let new = RawObject::lean(review.object, &kind).map_err(|error| undecodable(&error.to_string()))?;
-        let (replaces, being_deleted) = (new.metadata.version(), new.metadata.is_being_deleted());
-        let change = if is_scale {
-            Some(Change::Scale(Id::new(kind, &review.name), new.replicas().unwrap_or(0)))
-        } else {
+        let Some(new) = state(new).map_err(undecodable)? else { return Ok(None) };
+        let id = match &new {
             // A ReplicaSet's Deployment or Rollout, or a Job's CronJob, has been reviewed already.
-            let is_top_level = |new: &Object| new.as_workload().is_none_or(|workload| workload.parent().is_none());
-            new.into_object(kind).map_err(|cause| undecodable(&cause))?.filter(is_top_level).map(Change::Whole)
+            State::Whole(Object::Workload(workload)) if workload.parent().is_some() => return Ok(None),
+            State::Whole(object) => object.id().clone(),
+            State::Scale { .. } => Id::new(kind.clone(), &review.name),
         };
-        Ok(change.map(|change| Self {
-            change,
-            old_text: review.old_object,
-            old: OnceLock::new(),
-            replaces,
-            being_deleted,
-        }))
-    }
-
-    pub fn id(&self) -> &Id {
-        self.change.id()
-    }
-
-    fn old(&self) -> Option<&Change> {
-        let decode = || {
-            let raw = RawObject::lean(self.old_text, &self.id().kind).ok()?;
-            match &self.change {
-                Change::Whole(new) => raw.into_object(new.id().kind.clone()).ok()?.map(Change::Whole),
-                Change::Scale(id, _) => Some(Change::Scale(id.clone(), raw.replicas().unwrap_or(0))),
-            }
-        };
-        if self.old_text.starts_with(b"{") { self.old.get_or_init(decode).as_ref() } else { None }
+        let old = review.old_object.and_then(|old| decode(Some(old)).and_then(state).ok()?);
+        Ok(Some(Self { id, new, old, replaces, is_being_deleted }))
     }
 
     /// The object as it was.
-    pub fn previous(&self, view: &View) -> Option<Object> {
-        self.old()?.object(view)
+    pub fn before(&self, view: &View) -> Option<Object> {
+        self.object(self.old.as_ref()?, view)
     }
 
     /// The object as it will be; `None` for the scale of a workload that the view lacks.
-    pub fn result(&self, view: &View) -> Option<Object> {
-        self.change.object(view)
+    pub fn after(&self, view: &View) -> Option<Object> {
+        self.object(&self.new, view)
     }
 
-    /// Whether it is to a budget, or changes a count or the labels of pods. A new image hears of nothing.
+    fn object(&self, state: &State, view: &View) -> Option<Object> {
+        match state {
+            State::Whole(object) => Some(object.clone()),
+            State::Scale { replicas } => Some(view.workload(&self.id)?.scaled_to(*replicas).into()),
+        }
+    }
+
+    /// Whether it is to a budget, or changes a count or the labels of pods. A new image draws no warning.
     pub fn matters(&self) -> bool {
-        match (self.old(), &self.change) {
-            (Some(Change::Scale(_, old)), Change::Scale(_, new)) => old != new,
-            (Some(Change::Whole(Object::Workload(old))), Change::Whole(Object::Workload(new))) => {
-                let is_resized =
-                    new.id.kind != Kind::DaemonSet && (old.size, old.first_ordinal) != (new.size, new.first_ordinal);
-                is_resized || old.template != new.template
+        match (&self.old, &self.new) {
+            (Some(State::Scale { replicas: old }), State::Scale { replicas: new }) => old != new,
+            (Some(State::Whole(Object::Workload(old))), State::Whole(Object::Workload(new))) => {
+                let is_resized = old.size != new.size || old.first_ordinal != new.first_ordinal;
+                (is_resized && new.id.kind != Kind::DaemonSet) || old.template != new.template
             }
-            (Some(Change::Whole(Object::Autoscaler(old))), Change::Whole(Object::Autoscaler(new))) => {
-                (&old.target, old.floor) != (&new.target, new.floor)
+            (Some(State::Whole(Object::Autoscaler(old))), State::Whole(Object::Autoscaler(new))) => {
+                old.target != new.target || old.floor != new.floor
             }
             _ => true,
         }
+    }
+}
+
+fn decode(object: Option<&RawValue>) -> Result<RawObject, String> {
+    serde_json::from_str(object.ok_or("there is none")?.get()).map_err(|error| error.to_string())
+}
+
+/// The kind of the object, or of the one whose scale it is.
+fn kind_of(review: &Review, scales: &Scales) -> Result<Option<Kind>, String> {
+    match review.sub_resource.as_str() {
+        "" => match Kind::in_group(&review.kind.group, &review.kind.kind) {
+            kind if Source::of_kind(&kind).is_some() => Ok(Some(kind)),
+            _ => Err(format!("it does not know the kind {:?} of the group {:?}", review.kind.kind, review.kind.group)),
+        },
+        "scale" => {
+            let (group, plural) = (&review.resource.group, &review.resource.resource);
+            // A custom kind becomes known once a budget selects its pods.
+            Ok(Source::kind_of(group, plural).cloned().or_else(|| scales.kind_of(group, plural)))
+        }
+        _ => Ok(None),
     }
 }

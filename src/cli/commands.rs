@@ -12,9 +12,9 @@ use super::{
     print,
 };
 use crate::{
-    cluster::{Access, Api, Survey},
-    drain::{Forecaster, Verdict},
-    inspect::{self, Live},
+    audit, check,
+    cluster::{Access, Api, Survey, Surveyed},
+    drain::{Drain, Forecaster, Verdict},
     lint::{Linter, Settings},
     manifest::Manifests,
     model::{Kind, NodeStatus},
@@ -24,7 +24,10 @@ use crate::{
 const NO_BUDGETS: &str = "cannot list PodDisruptionBudgets, so nothing was checked";
 
 /// Runs `read` against the cluster, with a count on standard error if that is a terminal.
-fn survey<T>(access: &Access, read: impl AsyncFnOnce(&Api, &Survey) -> anyhow::Result<T>) -> anyhow::Result<(T, Live)> {
+fn survey<T>(
+    access: &Access,
+    read: impl AsyncFnOnce(&Api, &Survey) -> anyhow::Result<T>,
+) -> anyhow::Result<(T, Surveyed)> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let api = access.patient().await?;
         let style = ProgressStyle::with_template("{spinner} reading the cluster: {human_pos} objects")?;
@@ -48,18 +51,18 @@ pub fn check(mut args: Check, settings: &Settings, access: &Access) -> anyhow::R
         for namespace in named.collect::<BTreeSet<_>>() {
             survey.read(Some(namespace), |_| true).await.context(NO_BUDGETS)?;
         }
-        survey.read_scales(true).await;
+        survey.read_all_scales().await;
         Ok(default.to_owned())
     };
     let (namespace, live) = match args.cluster {
         true => survey(access, read_live)?,
-        false => (args.namespace.clone().unwrap_or("default".into()), Live::default()),
+        false => (args.namespace.clone().unwrap_or("default".into()), Surveyed::default()),
     };
-    finish(inspect::check(&Linter::at(settings, Timestamp::now()), manifests, &namespace, live), &args.output)
+    finish(check::check(Linter::at(settings, Timestamp::now()), manifests, &namespace, live), &args.output)
 }
 
 pub fn audit(args: &Audit, settings: &Settings, access: &Access) -> anyhow::Result<Status> {
-    let ((), (namespaces, gaps)) = survey(access, async |api, survey| {
+    let ((), cluster) = survey(access, async |api, survey| {
         let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(api.default_namespace()));
         survey.read(namespace, |_| true).await.context(NO_BUDGETS)?;
         if let Some(namespace) = namespace
@@ -67,11 +70,11 @@ pub fn audit(args: &Audit, settings: &Settings, access: &Access) -> anyhow::Resu
         {
             bail!("the cluster has no namespace {namespace:?}");
         }
-        survey.read_scales(false).await;
+        survey.read_selected_scales().await;
         Ok(())
     })?;
     let now = Timestamp::now();
-    finish(inspect::audit(&Linter::at(settings, now), &namespaces, gaps, now.as_second()), &args.output)
+    finish(audit::audit(Linter::at(settings, now), cluster, now.as_second()), &args.output)
 }
 
 fn finish(report: Report, output: &Output) -> anyhow::Result<Status> {
@@ -81,19 +84,15 @@ fn finish(report: Report, output: &Output) -> anyhow::Result<Status> {
     for problem in report.problems.iter().filter(|_| !matches!(output.format, Format::Text | Format::Github)) {
         eprintln!("error: {}", plain(&report.in_words(problem)));
     }
-    Ok(status(!report.problems.is_empty(), report.worst() >= Some(report.fail_on)))
-}
-
-fn status(failed: bool, found: bool) -> Status {
-    match (failed, found) {
-        (true, _) => Status::Failed,
-        (_, true) => Status::Found,
+    Ok(match report.worst() {
+        _ if !report.problems.is_empty() => Status::Failed,
+        Some(worst) if worst >= report.fail_on => Status::Found,
         _ => Status::Clean,
-    }
+    })
 }
 
 pub fn can_drain(args: &CanDrain, access: &Access) -> anyhow::Result<Status> {
-    let ((nodes, chosen), (namespaces, gaps)) = survey(access, async |_, survey| {
+    let ((nodes, chosen), Surveyed { namespaces, gaps }) = survey(access, async |_, survey| {
         let nodes = survey.nodes("").await.context("cannot list nodes")?;
         let chosen = choose_nodes(args, survey, &nodes).await?;
         // A drain meets today's replica counts, not an autoscaler's floor.
@@ -103,7 +102,8 @@ pub fn can_drain(args: &CanDrain, access: &Access) -> anyhow::Result<Status> {
     if let Some(gap) = gaps.iter().find(|gap| gap.is_all_pods()) {
         bail!("{gap}");
     }
-    let forecaster = Forecaster::new(&namespaces, &nodes, args.force, Timestamp::now().as_second());
+    let drain = Drain { force: args.force, now: Timestamp::now().as_second() };
+    let forecaster = Forecaster::new(&namespaces, &nodes, drain);
     let chosen: Vec<_> = nodes.iter().filter(|node| chosen.contains(node.name.as_str())).collect();
     let together = !args.each && (args.selector.is_some() || !args.nodes.is_empty());
     let mut nodes: Vec<_> =
@@ -114,7 +114,11 @@ pub fn can_drain(args: &CanDrain, access: &Access) -> anyhow::Result<Status> {
         ForecastFormat::Text => forecast.write_text(out),
         ForecastFormat::Json => forecast.write_json(out),
     })?;
-    Ok(status(!gaps.is_empty(), forecast.nodes.iter().any(|node| node.verdict == Verdict::Blocked)))
+    Ok(match forecast.nodes.iter().any(|node| node.verdict == Verdict::Blocked) {
+        _ if !gaps.is_empty() => Status::Failed,
+        true => Status::Found,
+        false => Status::Clean,
+    })
 }
 
 async fn choose_nodes(args: &CanDrain, survey: &Survey<'_>, all: &[NodeStatus]) -> anyhow::Result<BTreeSet<String>> {

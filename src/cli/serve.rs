@@ -7,7 +7,7 @@ use super::args::Serve;
 use crate::{
     cluster::Access,
     lint::Settings,
-    server::{self, Options},
+    server::{self, Options, Publication},
     tls::{Files, Lifetimes, Trust},
 };
 
@@ -34,7 +34,7 @@ pub fn run(args: Serve, settings: Settings, access: Access) -> anyhow::Result<()
         settings,
         files: args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Files { certificate, key }),
         client_ca: args.client_ca,
-        publish: args.webhook_config.map(|name| (name, trust)),
+        publish: args.webhook_config.map(|webhook_configuration| Publication { webhook_configuration, trust }),
         shutdown_delay: args.shutdown_delay,
     })
 }

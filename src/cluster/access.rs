@@ -66,15 +66,19 @@ impl Access {
 
     /// A client that waits and tries again when the API server is overloaded.
     pub async fn patient(&self) -> anyhow::Result<Api> {
-        self.connect(|config| kube_client(config, true)).await
+        self.connect(|mut config| {
+            config.default_retry = true;
+            Client::try_from(config)
+        })
+        .await
     }
 
     /// A client whose caller decides about trying again, and whose connections take little memory.
     pub async fn prompt(&self) -> anyhow::Result<Api> {
-        self.connect(|config| match config.proxy_url {
+        self.connect(|mut config| {
+            config.default_retry = false;
             // Only kube's own client speaks to proxies.
-            Some(_) => kube_client(config, false),
-            None => frugal_client(&config),
+            if config.proxy_url.is_some() { Client::try_from(config) } else { frugal_client(&config) }
         })
         .await
     }
@@ -89,11 +93,6 @@ impl Access {
         let client = build(config).context("cannot use the cluster's credentials")?;
         Ok(Api::new(client, server, self.request_timeout))
     }
-}
-
-fn kube_client(mut config: Config, retries: bool) -> kube::Result<Client> {
-    config.default_retry = retries;
-    Client::try_from(config)
 }
 
 /// kube's own client lets each of the webhook's 30 connections keep a buffer of 400 KiB, and has no setting for it.

@@ -2,8 +2,8 @@
 
 use std::{
     sync::{
-        OnceLock,
-        atomic::{AtomicU32, Ordering},
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
     },
     time::Instant,
 };
@@ -14,14 +14,26 @@ use parking_lot::{Mutex, RwLock};
 use super::{Source, source::Holds};
 use crate::{
     lint::Mode,
-    model::{Id, Namespace, Object, Text},
+    model::{Id, Object, Text, stable_hash},
     objects::RawObject,
+    store::{Namespace, Stored},
 };
 
-struct Entry {
-    contents: Namespace,
-    mode: Option<Mode>,
+#[derive(Clone)]
+pub struct Indexed {
+    pub contents: Namespace,
+    /// From the namespace's label.
+    pub mode: Option<Mode>,
 }
+
+impl Default for Indexed {
+    fn default() -> Self {
+        Self { contents: Namespace::with_checksum(), mode: None }
+    }
+}
+
+/// Each namespace has a lock of its own, and is copied if it changes while a snapshot of it is in use.
+type Entry = Arc<RwLock<Arc<Indexed>>>;
 
 #[derive(Clone, Default)]
 pub struct Health {
@@ -40,97 +52,124 @@ impl Health {
     }
 }
 
-/// Hears of each object that leaves the index.
+/// Is told of each object that leaves the index, by namespace and id.
 type Listener = Box<dyn Fn(&str, &Id) + Send + Sync>;
 
 pub struct Index {
     namespaces: RwLock<HashMap<Text, Entry>>,
-    health: Vec<Mutex<Health>>,
-    /// One bit a source, so that a review takes no lock to ask.
-    stale: AtomicU32,
+    /// In the order of `Source::watched`.
+    health: Mutex<Vec<Health>>,
+    is_stale: AtomicBool,
     listener: OnceLock<Listener>,
 }
 
 impl Default for Index {
     fn default() -> Self {
-        let health: Vec<_> = Source::watched().iter().map(|_| Mutex::default()).collect();
-        let stale = AtomicU32::new((1 << health.len()) - 1);
-        Self { namespaces: RwLock::default(), health, stale, listener: OnceLock::new() }
+        Self {
+            namespaces: RwLock::default(),
+            health: Mutex::new(vec![Health::default(); Source::watched().len()]),
+            is_stale: AtomicBool::new(true),
+            listener: OnceLock::new(),
+        }
     }
 }
 
 impl Index {
-    /// Watches wait for `read`, and reviews wait for them, so it must be brief.
-    pub fn read<T>(&self, namespace: &str, read: impl FnOnce(Option<&Namespace>, Option<Mode>) -> T) -> T {
-        let namespaces = self.namespaces.read();
-        let entry = namespaces.get(namespace);
-        read(entry.map(|entry| &entry.contents), entry.and_then(|entry| entry.mode))
+    fn entry(&self, namespace: &str) -> Option<Entry> {
+        self.namespaces.read().get(namespace).cloned()
     }
 
-    pub fn checksums(&self) -> Vec<(Text, u64)> {
-        self.namespaces.read().iter().map(|(name, entry)| (name.clone(), entry.contents.checksum())).collect()
+    /// The watches wait for `read`, so it must be brief.
+    pub fn read<T>(&self, namespace: &str, read: impl FnOnce(&Indexed) -> T) -> T {
+        match self.entry(namespace) {
+            Some(entry) => read(&entry.read()),
+            None => read(&Indexed::default()),
+        }
+    }
+
+    /// For work that may take long.
+    pub fn snapshot(&self, namespace: &str) -> Arc<Indexed> {
+        self.entry(namespace).map(|entry| entry.read().clone()).unwrap_or_default()
+    }
+
+    pub fn names(&self) -> Vec<Text> {
+        self.namespaces.read().keys().cloned().collect()
+    }
+
+    /// Equal on replicas whose indexes are equal.
+    pub fn checksum(&self) -> u64 {
+        let of_namespace = |name: Text| match self.read(&name, |indexed| indexed.contents.checksum()) {
+            0 => 0,
+            checksum => stable_hash((name, checksum)),
+        };
+        self.names().into_iter().map(of_namespace).fold(0, |sum, checksum| sum ^ checksum)
     }
 
     pub fn is_stale(&self) -> bool {
-        self.stale.load(Ordering::Relaxed) != 0
+        self.is_stale.load(Ordering::Relaxed)
+    }
+
+    /// Whether every source has finished its first list.
+    pub fn is_listed(&self) -> bool {
+        self.health.lock().iter().all(|health| health.confirmed.is_some())
     }
 
     pub fn health(&self) -> impl Iterator<Item = (&'static Source, Health)> {
-        Source::watched().iter().zip(self.health.iter().map(|health| health.lock().clone()))
+        Source::watched().iter().zip(self.health.lock().clone())
     }
 
     pub fn on_removal(&self, listener: impl Fn(&str, &Id) + Send + Sync + 'static) {
         self.listener.get_or_init(|| Box::new(listener));
     }
 
-    pub(super) fn report(&self, source: &Source, change: impl FnOnce(&mut Health)) {
+    pub fn report(&self, source: &Source, change: impl FnOnce(&mut Health)) {
         let Some(position) = Source::watched().iter().position(|known| std::ptr::eq(known, source)) else { return };
-        let mut health = self.health[position].lock();
-        change(&mut health);
-        if health.is_stale() {
-            self.stale.fetch_or(1 << position, Ordering::Relaxed);
-        } else {
-            self.stale.fetch_and(!(1 << position), Ordering::Relaxed);
+        let mut health = self.health.lock();
+        change(&mut health[position]);
+        self.is_stale.store(health.iter().any(Health::is_stale), Ordering::Relaxed);
+    }
+
+    /// One thread writes, so an entry that it finds empty stays so.
+    fn write(&self, namespace: &str, change: impl FnOnce(&mut Indexed)) {
+        let known = self.entry(namespace);
+        let entry = known.unwrap_or_else(|| self.namespaces.write().entry(namespace.into()).or_default().clone());
+        let mut indexed = entry.write();
+        change(Arc::make_mut(&mut indexed));
+        if indexed.contents.is_empty() && indexed.mode.is_none() {
+            self.namespaces.write().remove(namespace);
         }
     }
 
-    fn write(&self, namespace: &str, change: impl FnOnce(&mut Entry)) {
-        let mut namespaces = self.namespaces.write();
-        let entry = namespaces
-            .entry(namespace.into())
-            .or_insert_with(|| Entry { contents: Namespace::with_checksum(), mode: None });
-        change(entry);
-        if entry.contents.is_empty() && entry.mode.is_none() {
-            namespaces.remove(namespace);
-        }
+    pub fn insert(&self, namespace: &str, stored: Stored) {
+        self.write(namespace, |indexed| indexed.contents.insert(stored.object, stored.version));
     }
 
-    pub fn set(&self, namespace: &str, id: &Id, object: Option<Object>, version: u64) {
-        let Some(object) = object else {
-            self.write(namespace, |entry| entry.contents.remove(id));
-            return self.listener.get().map_or((), |listener| listener(namespace, id));
-        };
-        self.write(namespace, |entry| entry.contents.insert(object, version));
+    pub fn remove(&self, namespace: &str, id: &Id) {
+        self.write(namespace, |indexed| indexed.contents.remove(id));
+        if let Some(listener) = self.listener.get() {
+            listener(namespace, id);
+        }
     }
 
     pub(super) fn apply(&self, source: &Source, raw: RawObject) -> Result<(), String> {
-        let (namespace, name) =
-            (Text::new(raw.metadata.namespace().unwrap_or_default()), Text::new(raw.metadata.name()));
+        let namespace = Text::new(raw.metadata.namespace().unwrap_or_default());
+        let name = Text::new(raw.metadata.name());
         match &source.holds {
-            Holds::Objects(kind) => {
-                let (id, version) = (Id::new(kind.clone(), &name), raw.metadata.version());
-                self.set(&namespace, &id, raw.into_object(kind.clone())?, version);
-            }
-            &Holds::Pods { finished } => match raw.metadata.into_pod(finished) {
-                Some(pod) => self.write(&namespace, |entry| entry.contents.insert_pod(pod)),
+            Holds::Objects(kind) => match raw.into_stored(kind)? {
+                Some(stored) => self.insert(&namespace, stored),
+                None => self.delete(source, &namespace, &name),
+            },
+            &Holds::Pods(phase) => match raw.metadata.into_pod(phase) {
+                Some(pod) => self.write(&namespace, |indexed| indexed.contents.insert_pod(pod)),
                 None => self.delete(source, &namespace, &name),
             },
             Holds::Namespaces => {
-                let mode = Mode::of_namespace(&raw.metadata.labels);
+                let mode = Mode::of_labels(&raw.metadata.labels);
                 if let (None, Some(value)) = (mode, raw.metadata.labels.get(Mode::LABEL)) {
-                    tracing::warn!(namespace = %name, value, "{} is not off, warn, enforce or strict, so it is ignored", Mode::LABEL);
+                    let label = Mode::LABEL;
+                    tracing::warn!(namespace = %name, value, "{label} is not off, warn, enforce or strict, so it is ignored");
                 }
-                self.write(&name, |entry| entry.mode = mode);
+                self.write(&name, |indexed| indexed.mode = mode);
             }
             Holds::Other => {}
         }
@@ -139,9 +178,9 @@ impl Index {
 
     pub(super) fn delete(&self, source: &Source, namespace: &str, name: &str) {
         match &source.holds {
-            Holds::Objects(kind) => self.set(namespace, &Id::new(kind.clone(), name), None, 0),
-            &Holds::Pods { finished } => self.write(namespace, |entry| entry.contents.remove_pod(name, finished)),
-            Holds::Namespaces => self.write(name, |entry| entry.mode = None),
+            Holds::Objects(kind) => self.remove(namespace, &Id::new(kind.clone(), name)),
+            &Holds::Pods(phase) => self.write(namespace, |indexed| indexed.contents.remove_pod(name, phase)),
+            Holds::Namespaces => self.write(name, |indexed| indexed.mode = None),
             Holds::Other => {}
         }
     }
@@ -149,21 +188,19 @@ impl Index {
     /// Ends a list by dropping what it did not show, given a test of a namespace and a name.
     ///
     /// Lists are applied in place: a second copy would double the memory of a large cluster.
-    pub(super) fn sweep(&self, source: &Source, listed: impl Fn(&str, &str) -> bool) {
-        for (namespace, _) in self.checksums() {
-            let gone = |name: &&Text| !listed(&namespace, name);
-            let names: Vec<Text> = self.read(&namespace, |contents, _| match (&source.holds, contents) {
-                (Holds::Objects(kind), Some(contents)) => {
-                    let ids = contents.objects().map(Object::id);
-                    ids.filter(|id| id.kind == *kind).map(|id| &id.name).filter(gone).cloned().collect()
+    pub(super) fn sweep(&self, source: &Source, is_listed: impl Fn(&str, &str) -> bool) {
+        for namespace in self.names() {
+            let is_gone = |name: &&Text| !is_listed(&namespace, name);
+            let gone: Vec<Text> = self.read(&namespace, |Indexed { contents, .. }| match &source.holds {
+                Holds::Objects(kind) => {
+                    let ids = contents.objects().map(Object::id).filter(|id| id.kind == *kind);
+                    ids.map(|id| &id.name).filter(is_gone).cloned().collect()
                 }
-                (&Holds::Pods { finished }, Some(contents)) => {
-                    contents.pod_names(finished).filter(gone).cloned().collect()
-                }
-                (Holds::Namespaces, _) if !listed("", &namespace) => vec![namespace.clone()],
-                _ => Vec::new(),
+                &Holds::Pods(phase) => contents.pod_names(phase).filter(is_gone).cloned().collect(),
+                Holds::Namespaces if !is_listed("", &namespace) => vec![namespace.clone()],
+                Holds::Namespaces | Holds::Other => Vec::new(),
             });
-            names.iter().for_each(|name| self.delete(source, &namespace, name));
+            gone.iter().for_each(|name| self.delete(source, &namespace, name));
         }
     }
 }

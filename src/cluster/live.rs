@@ -22,8 +22,9 @@ use super::{
 };
 use crate::{
     lint::Mode,
-    model::{Id, Kind, Labels, Namespace, Object, Selector, Text, Unit, View},
+    model::{Id, Kind, Labels, Selector, Text},
     objects::{OnlyMetadata, OnlyName, RawObject},
+    store::{Namespace, Stored, View},
 };
 
 const MOST_REQUESTS_AT_ONCE: usize = 16;
@@ -47,7 +48,7 @@ pub enum Consistency {
 
 /// A namespace's last read, and when it began.
 type Round = tokio::sync::Mutex<Option<(Instant, Result<Arc<Snapshot>, ApiError>)>>;
-type Versioned = Vec<(Object, u64)>;
+type Versioned = Vec<Stored>;
 
 pub struct LiveReader {
     api: Api,
@@ -96,7 +97,7 @@ impl LiveReader {
     pub async fn mode(&self, namespace: &str) -> Result<Option<Mode>, ApiError> {
         let found =
             self.limited(self.api.get::<OnlyMetadata>(&format!("/api/v1/namespaces/{}", escape(namespace)))).await?;
-        Ok(found.and_then(|found| Mode::of_namespace(&found.metadata.labels)))
+        Ok(found.and_then(|found| Mode::of_labels(&found.metadata.labels)))
     }
 
     async fn limited<T>(&self, request: impl Future<Output = T>) -> T {
@@ -109,7 +110,7 @@ impl LiveReader {
         let kinds = try_join_all(Source::of_objects().map(|(source, kind)| self.read_kind(namespace, source, kind)));
         let (kinds, mode) = futures::try_join!(kinds, self.mode(namespace))?;
         let mut contents = Namespace::default();
-        kinds.into_iter().flatten().for_each(|(object, version)| contents.insert(object, version));
+        kinds.into_iter().flatten().for_each(|found| contents.insert(found.object, found.version));
         Ok(Snapshot { contents, mode })
     }
 
@@ -137,13 +138,13 @@ impl LiveReader {
     ) -> Result<Option<Versioned>, ApiError> {
         let has_many =
             |contents: &Namespace| contents.objects().filter(|object| object.id().kind == *kind).nth(MANY).is_some();
-        if !self.index.read(namespace, |contents, _| contents.is_some_and(has_many)) {
+        if !self.index.read(namespace, |indexed| has_many(&indexed.contents)) {
             return Ok(None);
         }
         let (mut objects, mut changed) = (Vec::new(), Vec::new());
         let compare = |OnlyName { metadata }| {
             let id = Id::new(kind.clone(), &metadata.name);
-            match self.indexed(namespace, &id).filter(|found| Ok(found.1) == metadata.resource_version.parse()) {
+            match self.indexed(namespace, &id).filter(|found| Ok(found.version) == metadata.resource_version.parse()) {
                 Some(current) => objects.push(current),
                 None => changed.push(id),
             }
@@ -157,17 +158,16 @@ impl LiveReader {
         Ok(Some(objects))
     }
 
-    fn indexed(&self, namespace: &str, id: &Id) -> Option<(Object, u64)> {
-        self.index.read(namespace, |contents, _| contents?.get(id).map(|(object, version)| (object.clone(), version)))
+    fn indexed(&self, namespace: &str, id: &Id) -> Option<Stored> {
+        self.index.read(namespace, |indexed| indexed.contents.get(id).cloned())
     }
 
-    async fn fetch(&self, namespace: &str, id: &Id) -> Result<Option<(Object, u64)>, ApiError> {
-        let Some((source, _)) = Source::of_objects().find(|found| *found.1 == id.kind) else {
-            let owner = self.limited(self.scales.read(&self.api, namespace, id)).await?;
-            return Ok(owner.map(|(workload, version)| (workload.into(), version)));
+    async fn fetch(&self, namespace: &str, id: &Id) -> Result<Option<Stored>, ApiError> {
+        let Some(source) = Source::of_kind(&id.kind) else {
+            return self.limited(self.scales.read(&self.api, namespace, id)).await;
         };
         let raw = self.limited(self.api.get(&format!("{}/{}", source.path(Some(namespace)), escape(&id.name)))).await?;
-        raw.map_or(Ok(None), |raw: RawObject| raw.into_versioned(&id.kind)).map_err(ApiError::garbled)
+        raw.map_or(Ok(None), |raw: RawObject| raw.into_stored(&id.kind)).map_err(ApiError::garbled)
     }
 
     /// Fails on an object that cannot be decoded, since that one might have changed the verdict.
@@ -185,8 +185,7 @@ impl LiveReader {
 
     async fn list_objects(&self, source: &Source, kind: &Kind, query: Query<'_>) -> Result<Versioned, ApiError> {
         let mut objects = Vec::new();
-        self.list(source, query, |raw: RawObject| raw.into_versioned(kind).map(|object| objects.extend(object)))
-            .await?;
+        self.list(source, query, |raw: RawObject| raw.into_stored(kind).map(|object| objects.extend(object))).await?;
         Ok(objects)
     }
 
@@ -201,14 +200,14 @@ impl LiveReader {
         let mut layer = Namespace::default();
         self.add_pods(namespace, snapshot, selectors, consistency, &mut layer).await?;
         // Where a label of live pods decides, the workload's unselected pods count as well.
-        let view = View::of(&snapshot.contents).overlaid_with(Some(&layer));
+        let view = View::of(&snapshot.contents).with_newer(&layer);
         let mut siblings = BTreeSet::new();
         for selector in selectors {
             let templates =
-                view.candidates(selector).into_iter().filter_map(|id| Unit::of(&view, id)).filter_map(|unit| {
+                view.candidates(selector).into_iter().filter_map(|id| view.workload_pods(id)).filter_map(|unit| {
                     let decides =
                         |template: &&Labels| selector.requirements().iter().any(|own| template.get(&own.key).is_none());
-                    unit.template.filter(decides).filter(|_| unit.take(&[selector]).matched)
+                    unit.template.filter(decides).filter(|_| unit.matching(&[selector]).matches_any)
                 });
             siblings.extend(templates.map(Selector::of_labels));
         }
@@ -238,7 +237,7 @@ impl LiveReader {
         };
         let mut lists = Vec::new();
         for source in Source::watched() {
-            if let Holds::Pods { finished } = source.holds {
+            if let Holds::Pods(finished) = source.holds {
                 selectors.iter().for_each(|selector| lists.push(list_half(selector, source, finished)));
             }
         }
@@ -254,13 +253,13 @@ impl LiveReader {
             // All that counts of a Deployment's ReplicaSet is its labels and its owner, which stay.
             match self
                 .indexed(namespace, id)
-                .filter(|found| found.0.as_workload().is_some_and(|set| set.parent().is_some()))
+                .filter(|found| found.object.as_workload().is_some_and(|set| set.parent().is_some()))
             {
-                Some((object, version)) => layer.insert(object, version),
+                Some(found) => layer.insert(found.object, found.version),
                 None => fetches.push(self.fetch(namespace, id)),
             }
         }
-        try_join_all(fetches).await?.into_iter().flatten().for_each(|(object, version)| layer.insert(object, version));
+        try_join_all(fetches).await?.into_iter().flatten().for_each(|found| layer.insert(found.object, found.version));
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use super::{Api, ApiError, api::escape};
 use crate::{
     model::{Id, Kind, Size, Workload},
     objects::RawObject,
+    store::Stored,
 };
 
 #[derive(Clone)]
@@ -21,11 +22,11 @@ struct Resource {
 pub struct Scales(Mutex<HashMap<Kind, Resource>>);
 
 impl Scales {
-    /// The owner and its version, or `None` if it is gone.
-    pub async fn read(&self, api: &Api, namespace: &str, id: &Id) -> Result<Option<(Workload, u64)>, ApiError> {
+    /// `None` if the owner is gone.
+    pub async fn read(&self, api: &Api, namespace: &str, id: &Id) -> Result<Option<Stored>, ApiError> {
         let known = self.0.lock().get(&id.kind).cloned();
         let Some(resource) = (if known.is_some() { known } else { discover(api, &id.kind).await? }) else {
-            return Ok(Some((Workload::opaque(id.clone(), Size::NoScale), 0)));
+            return Ok(Some(Stored { object: Workload::opaque(id.clone(), Size::NoScale).into(), version: 0 }));
         };
         let url =
             format!("{}/namespaces/{}/{}/{}/scale", resource.api, escape(namespace), resource.plural, escape(&id.name));
@@ -34,10 +35,8 @@ impl Scales {
             return Ok(None);
         };
         self.0.lock().insert(id.kind.clone(), resource);
-        Ok(Some((
-            Workload::opaque(id.clone(), Size::Replicas(scale.replicas().unwrap_or(0))),
-            scale.metadata.version(),
-        )))
+        let owner = Workload::opaque(id.clone(), Size::Replicas(scale.replicas().unwrap_or(0)));
+        Ok(Some(Stored { object: owner.into(), version: scale.metadata.version() }))
     }
 
     /// The kind that a review's `resource` names, if its scale has been read.
@@ -45,13 +44,13 @@ impl Scales {
         let kinds = self.0.lock();
         kinds
             .iter()
-            .find(|(kind, resource)| resource.plural == plural && kind.group_and_name().0 == group)
-            .map(|found| found.0.clone())
+            .find(|(kind, resource)| resource.plural == plural && kind.group() == group)
+            .map(|(kind, _)| kind.clone())
     }
 }
 
 async fn discover(api: &Api, kind: &Kind) -> Result<Option<Resource>, ApiError> {
-    let (group, name) = kind.group_and_name();
+    let (group, name) = (kind.group(), kind.name());
     // The core group's one scalable kind is built in.
     if group.is_empty() {
         return Ok(None);

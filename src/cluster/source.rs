@@ -4,15 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use serde::de::DeserializeOwned;
 
 use super::{Api, ApiError, api::escape, items};
-use crate::model::Kind;
+use crate::model::{Kind, Phase};
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Holds {
     Objects(Kind),
     /// Metadata does not show a pod's phase, so each half of the pods has its own watch.
-    Pods {
-        finished: bool,
-    },
+    Pods(Phase),
     Namespaces,
     Other,
 }
@@ -42,8 +40,8 @@ static WATCHED: [Source; 14] = [
     objects("/apis/autoscaling/v2", "horizontalpodautoscalers", Kind::Hpa),
     objects("/apis/argoproj.io/v1alpha1", "rollouts", Kind::Rollout),
     objects("/apis/keda.sh/v1alpha1", "scaledobjects", Kind::ScaledObject),
-    Source { name: "pods", plural: "pods", api: "/api/v1", holds: Holds::Pods { finished: false } },
-    Source { name: "finished-pods", plural: "pods", api: "/api/v1", holds: Holds::Pods { finished: true } },
+    Source { name: "pods", plural: "pods", api: "/api/v1", holds: Holds::Pods(Phase::Active) },
+    Source { name: "finished-pods", plural: "pods", api: "/api/v1", holds: Holds::Pods(Phase::Finished) },
     Source { name: "namespaces", plural: "namespaces", api: "/api/v1", holds: Holds::Namespaces },
 ];
 
@@ -72,11 +70,13 @@ impl Source {
             .filter_map(|source| if let Holds::Objects(kind) = &source.holds { Some((source, kind)) } else { None })
     }
 
+    pub fn of_kind(kind: &Kind) -> Option<&'static Self> {
+        Self::of_objects().find_map(|(source, held)| (held == kind).then_some(source))
+    }
+
     /// The kind that a review's `resource` names.
     pub fn kind_of(group: &str, plural: &str) -> Option<&'static Kind> {
-        Self::of_objects()
-            .find(|(source, kind)| source.plural == plural && kind.group_and_name().0 == group)
-            .map(|found| found.1)
+        Self::of_objects().find_map(|(source, kind)| (source.plural == plural && kind.group() == group).then_some(kind))
     }
 
     pub(super) fn path(&self, namespace: Option<&str>) -> String {
@@ -88,15 +88,15 @@ impl Source {
 
     pub(super) fn url(&self, namespace: Option<&str>) -> String {
         let fields = match self.holds {
-            Holds::Pods { finished: false } => "status.phase!=Succeeded,status.phase!=Failed",
-            Holds::Pods { finished: true } => "status.phase!=Running,status.phase!=Pending,status.phase!=Unknown",
+            Holds::Pods(Phase::Active) => "status.phase!=Succeeded,status.phase!=Failed",
+            Holds::Pods(Phase::Finished) => "status.phase!=Running,status.phase!=Pending,status.phase!=Unknown",
             _ => "",
         };
         format!("{}?fieldSelector={}", self.path(namespace), escape(fields))
     }
 
     pub(super) fn is_metadata_only(&self) -> bool {
-        matches!(self.holds, Holds::Pods { .. } | Holds::Namespaces)
+        matches!(self.holds, Holds::Pods(_) | Holds::Namespaces)
     }
 
     /// Hands each object to `each` as it arrives, or the reason why it could not be decoded.

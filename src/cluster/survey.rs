@@ -5,10 +5,8 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use foldhash::HashMap;
 use futures::{StreamExt, future::join_all, stream};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use smallvec::SmallVec;
 
 use super::{
     Api, ApiError, Scales, Source,
@@ -16,9 +14,13 @@ use super::{
     source::{NODES, Query, WHOLE_PODS},
 };
 use crate::{
-    model::{BudgetStatus, Condition, Id, Kind, Namespace, NodeStatus, PodStatus, Scene, Text, View},
+    model::{Condition, Id, Kind, NodeStatus, Phase, Selector, Text},
     objects::{RawNode, RawObject, RawPod},
+    store::{Namespace, SeenPod, Stored, SurveyedNamespace, View},
 };
+
+/// Two already fail its eviction, and a thousand budgets on one label must not be listed for each pod.
+const MOST_BUDGETS_OF_A_POD: usize = 20;
 
 /// Something that could not be read, and so was not checked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -34,17 +36,10 @@ impl Gap {
     }
 }
 
-pub struct SeenPod {
-    pub status: PodStatus,
-    /// The names of the budgets that select it.
-    pub budgets: SmallVec<[Text; 1]>,
-}
-
 #[derive(Default)]
-pub struct SurveyedNamespace {
-    pub contents: Namespace,
-    pub budget_status: HashMap<Text, BudgetStatus>,
-    pub pods: Vec<SeenPod>,
+pub struct Surveyed {
+    pub namespaces: BTreeMap<Text, SurveyedNamespace>,
+    pub gaps: Vec<Gap>,
 }
 
 pub struct Survey<'a> {
@@ -60,8 +55,8 @@ impl<'a> Survey<'a> {
         Self { api, progress, namespaces: RefCell::default(), gaps: RefCell::default() }
     }
 
-    pub fn finish(self) -> (BTreeMap<Text, SurveyedNamespace>, Vec<Gap>) {
-        (self.namespaces.into_inner(), self.gaps.into_inner().into_iter().collect())
+    pub fn finish(self) -> Surveyed {
+        Surveyed { namespaces: self.namespaces.into_inner(), gaps: self.gaps.into_inner().into_iter().collect() }
     }
 
     /// Whether the API server says that there is no such namespace. Not all users may ask.
@@ -72,12 +67,12 @@ impl<'a> Survey<'a> {
     /// Reads budgets, pods and the wanted kinds. Only budgets are needed to go on at all.
     pub async fn read(&self, namespace: Option<&str>, wanted: impl Fn(&Kind) -> bool) -> Result<(), ApiError> {
         let query = Query { namespace, ..Query::default() };
-        let (budgets, others): (Vec<_>, Vec<_>) = Source::of_objects().partition(|found| *found.1 == Kind::Budget);
+        let (budgets, others): (Vec<_>, Vec<_>) = Source::of_objects().partition(|&(_, kind)| *kind == Kind::Budget);
         // Budgets come first, so that a pod need not keep its labels.
         for (source, kind) in budgets {
             self.list(source, query, |raw| self.add_object(raw, kind)).await?;
         }
-        let others = others.into_iter().filter(|found| wanted(found.1)).map(async |(source, kind)| {
+        let others = others.into_iter().filter(|&(_, kind)| wanted(kind)).map(async |(source, kind)| {
             self.tolerate(source.name, self.list(source, query, |raw| self.add_object(raw, kind)).await);
         });
         let pods =
@@ -96,26 +91,33 @@ impl<'a> Survey<'a> {
         Ok(nodes)
     }
 
-    /// Reads the scale of the custom owners whose pods a budget selects, or of all of them.
-    pub async fn read_scales(&self, all: bool) {
-        let mut owners = BTreeSet::new();
-        for (name, SurveyedNamespace { contents, .. }) in self.namespaces.borrow().iter() {
-            let mut custom: BTreeSet<&Id> = contents.pod_owners().filter(|id| id.kind.is_custom()).collect();
+    /// Reads the scale of every custom owner of a pod.
+    pub async fn read_all_scales(&self) {
+        self.read_scales(|contents| contents.pod_owners().cloned().collect()).await;
+    }
+
+    /// The same, of those whose pods a budget selects.
+    pub async fn read_selected_scales(&self) {
+        self.read_scales(|contents| {
             let view = View::of(contents);
-            if !all && !custom.is_empty() {
-                let owners = |budget| Scene::new(&view, budget).custom_owners().collect::<Vec<_>>();
-                custom = contents.budgets().flat_map(owners).collect();
+            let selectors: BTreeSet<&Selector> = contents.budgets().filter_map(|own| own.selector.as_ref()).collect();
+            selectors.into_iter().flat_map(|own| view.select(own)).map(|pods| pods.owner.id.clone()).collect()
+        })
+        .await;
+    }
+
+    async fn read_scales(&self, owners_in: impl Fn(&Namespace) -> BTreeSet<Id>) {
+        let mut owners = Vec::new();
+        for (name, SurveyedNamespace { contents, .. }) in self.namespaces.borrow().iter() {
+            if contents.pod_owners().any(|id| id.kind.is_custom()) {
+                let custom = owners_in(contents).into_iter().filter(|id| id.kind.is_custom());
+                owners.extend(custom.map(|id| (name.clone(), id)));
             }
-            owners.extend(custom.into_iter().map(|id| (name.clone(), id.clone())));
         }
         let scales = Scales::default();
-        let read = async |(namespace, id): (Text, Id)| {
-            let outcome = scales.read(self.api, &namespace, &id).await.map(|owner| {
-                owner.map(|(workload, version)| {
-                    self.within(&namespace, |found| found.contents.insert(workload.into(), version))
-                })
-            });
-            self.tolerate(&format!("the scale of {id} in {namespace}"), outcome.map(drop));
+        let read = async |(namespace, id): (Text, Id)| match scales.read(self.api, &namespace, &id).await {
+            Ok(Some(owner)) => self.within(&namespace, |found| found.contents.insert(owner.object, owner.version)),
+            outcome => self.tolerate(&format!("the scale of {id} in {namespace}"), outcome.map(drop)),
         };
         stream::iter(owners).for_each_concurrent(8, read).await;
     }
@@ -146,7 +148,7 @@ impl<'a> Survey<'a> {
     fn add_object(&self, raw: RawObject, kind: &Kind) -> Result<(), String> {
         let namespace = Text::new(raw.metadata.namespace().unwrap_or_default());
         let status = (*kind == Kind::Budget).then(|| (raw.metadata.name().into(), raw.budget_status()));
-        if let Some((object, version)) = raw.into_versioned(kind)? {
+        if let Some(Stored { object, version }) = raw.into_stored(kind)? {
             self.within(&namespace, |found| {
                 found.budget_status.extend(status);
                 found.contents.insert(object, version);
@@ -158,11 +160,10 @@ impl<'a> Survey<'a> {
     fn add_pod(&self, raw: RawPod) -> Result<(), String> {
         let (namespace, status) = (Text::new(raw.metadata.namespace().unwrap_or_default()), raw.status());
         self.within(&namespace, |found| {
-            let budgets = View::of(&found.contents)
-                .budgets_of_pod(&raw.metadata.labels)
-                .map(|budget| budget.id.name.clone())
-                .collect();
-            if let Some(pod) = raw.metadata.into_pod(status.condition == Condition::Finished) {
+            let budgets = View::of(&found.contents).budgets_of_pod(&raw.metadata.labels, MOST_BUDGETS_OF_A_POD);
+            let budgets = budgets.into_iter().map(|id| id.name.clone()).collect();
+            let phase = if status.condition == Condition::Finished { Phase::Finished } else { Phase::Active };
+            if let Some(pod) = raw.metadata.into_pod(phase) {
                 found.contents.insert_pod(pod);
             }
             found.pods.push(SeenPod { status, budgets });

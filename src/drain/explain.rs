@@ -1,9 +1,11 @@
 //! Why a pod does not go, and what would let it.
 
-use super::{Answer, Guard, Guards, is_skipped};
+use foldhash::HashSet;
+
+use super::{Answer, LiveBudget, LiveBudgets, is_skipped};
 use crate::{
-    lint::{Linter, Rule, Settings, Severity, count, list},
-    model::{Condition, Kind, NodeStatus, PodStatus, Scene, Text, View},
+    lint::{Analyzer, Fired, Linter, Settings, Severity, count, list},
+    model::{Condition, Deletion, Kind, NodeStatus, PodStatus, Text},
 };
 
 /// How long a new pod may take to turn Ready, or an old one to go, before it counts as stuck.
@@ -42,15 +44,15 @@ pub(super) fn overlap(budgets: &[Text]) -> Cause {
 }
 
 /// What keeps a pod on its node whatever its budget says.
-pub(super) fn own_obstacle(pod: &PodStatus, node_is_lost: bool, force: bool, now: i64) -> Option<Cause> {
+pub(super) fn own_obstacle(pod: &PodStatus, node: &NodeStatus, drain: super::Drain) -> Option<Cause> {
     if pod.condition == Condition::Finished {
         return None;
     }
-    if pod.owner.kind == Kind::Pod && !force {
+    if pod.owner.kind == Kind::Pod && !drain.force {
         let fix = "Give it a controller, or drain with --force, which deletes it for good.";
         return Some(cause(Reason::NeedsForce, "A pod without a controller makes kubectl drain refuse the node.", fix));
     }
-    if node_is_lost {
+    if node.lost {
         let fix = "Bring the node back or delete it, or drain with --skip-wait-for-delete-timeout.";
         return Some(cause(
             Reason::NodeLost,
@@ -58,11 +60,11 @@ pub(super) fn own_obstacle(pod: &PodStatus, node_is_lost: bool, force: bool, now
             fix,
         ));
     }
-    stuck_terminating(pod, now)
+    stuck_terminating(pod, drain.now)
 }
 
 pub fn stuck_terminating(pod: &PodStatus, now: i64) -> Option<Cause> {
-    let (due, finalizer) = pod.deletion.as_deref()?;
+    let Deletion { due, finalizer } = pod.deletion.as_deref()?;
     if now - due <= PATIENCE_SECONDS || is_skipped(pod) || pod.node.is_empty() {
         return None;
     }
@@ -85,50 +87,56 @@ pub(super) fn is_being_created(pod: &PodStatus, now: i64) -> bool {
     is_early && pod.condition == Condition::Pending && now - pod.created < PATIENCE_SECONDS
 }
 
-pub(super) fn stall(
-    guard: &Guard,
-    view: &View,
-    nodes: &[NodeStatus],
-    homeless: bool,
-    shrank: bool,
-    holds_ready: bool,
-) -> Cause {
-    let (name, status) = (&guard.budget.id.name, guard.status);
-    let needs = format!("{name} needs {}", count(status.required, "healthy pod"));
-    if homeless {
-        let message = format!("{needs}, and no other node can take the replacements of those that go first.");
-        return cause(Reason::NoOtherNode, message, "Add or uncordon a node, or drain fewer at once.");
-    }
-    if shrank {
-        let message = format!("{needs}, and nothing replaces the pods without a controller that go first.");
-        return cause(Reason::NotReplaced, message, "Give them a controller, or lower the budget.");
-    }
-    // A forecast states facts, which no config switches off.
-    let settings = Settings::default();
-    let (linter, scene) = (Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH), Scene::new(view, guard.budget));
-    // A Job that has yet to run fails no budget today.
-    let applies = |fired: &(Rule, _)| {
-        fired.0.means_no_room() && (scene.room.uncountable == status.sync_failure.is_some() || scene.room.scale == 0)
-    };
-    let unsound = linter.fired(&scene, Severity::Warning).into_iter().find(applies).filter(|_| holds_ready);
-    match unsound.map(|(rule, severity)| linter.describe(&scene, rule, severity)) {
-        Some(finding) if status.sync_failure.is_some() => {
-            cause(Reason::SyncFailed, &finding.problem, finding.advice().unwrap_or_default())
-        }
-        Some(finding) => cause(Reason::NoRoom, &finding.problem, finding.advice().unwrap_or_default()),
-        None => present_state(guard, nodes, holds_ready),
+/// Which pods a budget keeps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Held {
+    ReadyPods,
+    OnlyUnreadyPods,
+}
+
+impl Held {
+    pub fn among<'a>(mut pods: impl Iterator<Item = &'a PodStatus>) -> Self {
+        if pods.any(|pod| pod.condition == Condition::Ready) { Self::ReadyPods } else { Self::OnlyUnreadyPods }
     }
 }
 
-fn present_state(guard: &Guard, nodes: &[NodeStatus], holds_ready: bool) -> Cause {
-    let (name, status) = (&guard.budget.id.name, guard.status);
+fn needs(live: &LiveBudget) -> String {
+    format!("{} needs {}", live.budget.id.name, count(live.status.desired_healthy, "healthy pod"))
+}
+
+pub(super) fn no_other_node(live: &LiveBudget) -> Cause {
+    let message = format!("{}, and no other node can take the replacements of those that go first.", needs(live));
+    cause(Reason::NoOtherNode, message, "Add or uncordon a node, or drain fewer at once.")
+}
+
+pub(super) fn not_replaced(live: &LiveBudget) -> Cause {
+    let message = format!("{}, and nothing replaces the pods without a controller that go first.", needs(live));
+    cause(Reason::NotReplaced, message, "Give them a controller, or lower the budget.")
+}
+
+/// Why the budget allows nothing even with every pod healthy, if it does not.
+pub(super) fn flaw(live: &LiveBudget, analyzer: &Analyzer) -> Option<Cause> {
+    // A forecast states facts, which no config switches off.
+    let settings = Settings::default();
+    let linter = Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH);
+    let analysis = analyzer.analyze(live.budget);
+    let has_failed = live.status.sync_failure.is_some();
+    // A Job that has yet to run fails no budget today.
+    if analysis.counts.is_uncountable != has_failed && analysis.counts.expected_pods > 0 {
+        return None;
+    }
+    let fired = linter.fired(&analysis, Severity::Warning).find(|Fired { rule, .. }| rule.means_no_room())?;
+    let finding = linter.describe(analyzer, &analysis, fired);
+    let reason = if has_failed { Reason::SyncFailed } else { Reason::NoRoom };
+    Some(cause(reason, &finding.problem, finding.advice().unwrap_or_default()))
+}
+
+pub(super) fn present_state(live: &LiveBudget, lost_nodes: &HashSet<&str>, held: Held) -> Cause {
+    let (name, status) = (&live.budget.id.name, live.status);
     if let Some(failure) = &status.sync_failure {
         let message = format!("The disruption controller cannot count the pods of {name}: {failure}.");
-        return cause(
-            Reason::SyncFailed,
-            message,
-            "Keep pods without a replica count out of its selector, or use an integer minAvailable.",
-        );
+        let fix = "Keep pods without a replica count out of its selector, or use an integer minAvailable.";
+        return cause(Reason::SyncFailed, message, fix);
     }
     if !status.observed {
         let message = format!("The disruption controller has not processed the latest change to {name}.");
@@ -138,34 +146,22 @@ fn present_state(guard: &Guard, nodes: &[NodeStatus], holds_ready: bool) -> Caus
             "Try again in a moment; if it lasts, look at kube-controller-manager.",
         );
     }
-    let ailments = list(unhealthy(guard).map(|pod| format!("{} {}", pod.name, ailment(pod, nodes))));
+    let ailments = list(live.unhealthy_pods.iter().map(|pod| format!("{} {}", pod.name, ailment(pod, lost_nodes))));
     let missing = if ailments.is_empty() { "the others do not exist or are terminating".into() } else { ailments };
-    let message = format!(
-        "{name} needs {} and has {} of {}: {missing}.",
-        count(status.required, "healthy pod"),
-        status.healthy,
-        status.expected
-    );
-    if holds_ready {
-        return cause(Reason::Spent, message, "Bring those pods back to health, or add replicas.");
+    let message = format!("{} and has {} of {}: {missing}.", needs(live), status.current_healthy, status.expected_pods);
+    match held {
+        Held::ReadyPods => cause(Reason::Spent, message, "Bring those pods back to health, or add replicas."),
+        Held::OnlyUnreadyPods => cause(
+            Reason::Unready,
+            message + " Under its policy, an unready pod may not go either.",
+            "Set unhealthyPodEvictionPolicy: AlwaysAllow, or delete the pod.",
+        ),
     }
-    let fix = "Set unhealthyPodEvictionPolicy: AlwaysAllow, or delete the pod.";
-    cause(Reason::Unready, message + " Under its policy, an unready pod may not go either.", fix)
 }
 
-fn unhealthy<'a>(guard: &'a Guard) -> impl Iterator<Item = &'a PodStatus> {
-    guard
-        .pods
-        .iter()
-        .map(|pod| &pod.status)
-        .filter(|pod| matches!(pod.condition, Condition::Unready | Condition::Pending))
-}
-
-fn ailment(pod: &PodStatus, nodes: &[NodeStatus]) -> String {
+fn ailment(pod: &PodStatus, lost_nodes: &HashSet<&str>) -> String {
     match &pod.waiting {
-        _ if nodes.iter().any(|node| node.lost && node.name == pod.node) => {
-            format!("was lost with the node {}", pod.node)
-        }
+        _ if lost_nodes.contains(pod.node.as_str()) => format!("was lost with the node {}", pod.node),
         Some(reason) => format!("is in {reason}"),
         None if pod.node.is_empty() => "is not scheduled".into(),
         None if pod.condition == Condition::Pending => "is Pending".into(),
@@ -173,31 +169,37 @@ fn ailment(pod: &PodStatus, nodes: &[NodeStatus]) -> String {
     }
 }
 
-/// Why a budget holds some pod at this moment, and whether that looks like a rollout passing through.
-pub fn held_now(guards: &Guards, name: &str, now: i64) -> Option<(Cause, bool)> {
-    let guard = guards.get(name)?;
-    let held = || {
-        guard
-            .pods
-            .iter()
-            .filter(|pod| !is_skipped(&pod.status) && guards.answer(&pod.status, &pod.budgets) != Answer::Evicted)
-    };
+/// Why a budget holds some pod at this moment.
+pub struct Hold {
+    pub cause: Cause,
+    /// Whether it looks like a rollout passing through.
+    pub is_passing: bool,
+}
+
+pub fn held_now(budgets: &LiveBudgets, name: &str, now: i64) -> Option<Hold> {
+    let live = budgets.get(name)?;
+    let evicted_in_a_drain = || live.pods.iter().filter(|pod| !is_skipped(&pod.status));
+    let held = || evicted_in_a_drain().filter(|pod| budgets.answer(&pod.status, &pod.budgets) != Answer::Evicted);
     let cause = match held().next()? {
         pod if pod.budgets.len() > 1 => overlap(&pod.budgets),
-        _ => present_state(guard, &[], held().any(|pod| pod.status.condition == Condition::Ready)),
+        _ => present_state(live, &HashSet::default(), Held::among(held().map(|pod| &pod.status))),
     };
-    let is_starting = |pod: &PodStatus| {
-        now - pod.created < PATIENCE_SECONDS
-            && !pod.waiting.as_ref().is_some_and(|reason| reason.contains("BackOff") || reason.contains("Err"))
+    Some(Hold { is_passing: cause.reason == Reason::Spent && is_rolling_out(live, now), cause })
+}
+
+fn is_rolling_out(live: &LiveBudget, now: i64) -> bool {
+    let is_starting = |pod: &&PodStatus| {
+        let is_failing =
+            pod.waiting.as_ref().is_some_and(|reason| reason.contains("BackOff") || reason.contains("Err"));
+        now - pod.created < PATIENCE_SECONDS && !is_failing
     };
-    let is_new_revision = |pod: &PodStatus| {
-        guard.working_owners.iter().any(|owner| owner.kind == Kind::ReplicaSet && **owner != pod.owner)
+    let is_new_revision = |pod: &&PodStatus| {
+        live.working_owners.iter().any(|owner| owner.kind == Kind::ReplicaSet && **owner != pod.owner)
     };
-    let replacing = guard.pods.iter().any(|pod| pod.status.condition == Condition::Terminating)
-        || unhealthy(guard).any(is_new_revision);
-    let is_stuck = guard.pods.iter().any(|pod| stuck_terminating(&pod.status, now).is_some());
-    let passing = cause.reason == Reason::Spent && replacing && !is_stuck && unhealthy(guard).all(is_starting);
-    Some((cause, passing))
+    let is_replacing = live.pods.iter().any(|pod| pod.status.condition == Condition::Terminating)
+        || live.unhealthy_pods.iter().any(is_new_revision);
+    let is_stuck = live.pods.iter().any(|pod| stuck_terminating(&pod.status, now).is_some());
+    is_replacing && !is_stuck && live.unhealthy_pods.iter().all(is_starting)
 }
 
 #[cfg(test)]
@@ -206,8 +208,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        cluster::{SeenPod, SurveyedNamespace},
         objects::{RawObject, RawPod},
+        store::{SeenPod, SurveyedNamespace},
     };
 
     /// A real API server cannot be made to show a deletion that began minutes ago.
@@ -225,7 +227,7 @@ mod tests {
             let status = serde_json::from_value::<RawPod>(pod).unwrap().status();
             namespace.pods.push(SeenPod { status, budgets: ["db".into()].into() });
         }
-        let passes_at = |now| held_now(&Guards::of(&namespace), "db", now).unwrap().1;
+        let passes_at = |now| held_now(&LiveBudgets::of(&namespace), "db", now).unwrap().is_passing;
         assert!(passes_at(PATIENCE_SECONDS) && !passes_at(PATIENCE_SECONDS + 1));
     }
 }

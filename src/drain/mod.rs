@@ -1,7 +1,7 @@
 //! Forecasts `kubectl drain --ignore-daemonsets --delete-emptydir-data` from live pods and budget status.
 
 mod explain;
-mod guard;
+mod live_budget;
 mod pacing;
 
 use std::collections::BTreeMap;
@@ -10,13 +10,15 @@ use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
 pub use explain::{Cause, held_now, stuck_terminating};
-pub use guard::{Answer, Guards};
+pub use live_budget::{Answer, LiveBudgets};
 
 use crate::{
-    cluster::{SeenPod, SurveyedNamespace},
-    model::{Condition, Id, Kind, NodeStatus, PodStatus, Text, View},
+    lint::Analyzer,
+    model::{Condition, Id, Kind, NodeStatus, PodStatus, Text},
+    store::{SeenPod, SurveyedNamespace, View},
 };
-use guard::Guard;
+use live_budget::LiveBudget;
+use pacing::{Memo, Pace, Pacer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -72,21 +74,54 @@ pub struct PodForecast<'a> {
 /// The nodes that are drained together.
 type Drained<'a> = HashSet<&'a str>;
 
-struct Area<'a> {
-    guards: Guards<'a>,
-    view: View<'a>,
+#[derive(Clone, Copy)]
+pub struct Drain {
+    /// Whether it is given `--force`.
+    pub force: bool,
+    /// When it starts, in Unix seconds.
+    pub now: i64,
+}
+
+struct Nodes<'a> {
+    all: &'a [NodeStatus],
+    lost: HashSet<&'a str>,
+}
+
+struct NamespaceState<'a> {
+    budgets: LiveBudgets<'a>,
+    memos: HashMap<&'a str, Memo<'a>>,
+    analyzer: Analyzer<'a>,
     /// The pods that serve, or are meant to, by top-level workload.
     replicas: HashMap<&'a Id, usize>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct InNamespace<'a, T> {
+    namespace: &'a str,
+    item: T,
+}
+
+/// What the drained nodes lose together.
+struct Losses<'a> {
+    /// By the name of the budget.
+    paces: HashMap<InNamespace<'a, &'a str>, Pace>,
+    /// The workloads without a budget that lose all of their replicas, and how many those are.
+    outages: HashMap<InNamespace<'a, &'a Id>, usize>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Obstacle<'a> {
+    namespace: &'a str,
+    budgets: &'a [Text],
+    cause: Cause,
+}
+
 pub struct Forecaster<'a> {
-    nodes: &'a [NodeStatus],
-    areas: BTreeMap<&'a str, Area<'a>>,
+    nodes: Nodes<'a>,
+    namespaces: BTreeMap<&'a str, NamespaceState<'a>>,
     /// By node, in order of namespace and name.
-    pods: HashMap<&'a str, Vec<(&'a str, &'a SeenPod)>>,
-    /// Whether the drain is given `--force`.
-    force: bool,
-    now: i64,
+    pods: HashMap<&'a str, Vec<InNamespace<'a, &'a SeenPod>>>,
+    drain: Drain,
 }
 
 fn is_skipped(pod: &PodStatus) -> bool {
@@ -98,96 +133,105 @@ fn is_replica(pod: &PodStatus) -> bool {
         && !matches!(pod.owner.kind, Kind::Job | Kind::DaemonSet | Kind::Pod | Kind::Node)
 }
 
-impl<'a> Forecaster<'a> {
-    pub fn new(
-        namespaces: &'a BTreeMap<Text, SurveyedNamespace>,
-        nodes: &'a [NodeStatus],
-        force: bool,
-        now: i64,
-    ) -> Self {
-        let mut forecaster = Self { nodes, areas: BTreeMap::new(), pods: HashMap::default(), force, now };
-        for (name, namespace) in namespaces {
-            let mut area = Area {
-                guards: Guards::of(namespace),
-                view: View::of(&namespace.contents),
-                replicas: HashMap::default(),
-            };
-            for pod in &namespace.pods {
-                forecaster.pods.entry(&pod.status.node).or_default().push((name, pod));
-                *area.replicas.entry(area.view.root(&pod.status.owner)).or_default() +=
-                    usize::from(is_replica(&pod.status));
-            }
-            forecaster.areas.insert(name, area);
+impl<'a> NamespaceState<'a> {
+    fn of(namespace: &'a SurveyedNamespace) -> Self {
+        let view = View::of(&namespace.contents);
+        let mut replicas = HashMap::default();
+        for pod in namespace.pods.iter().map(|pod| &pod.status).filter(|pod| is_replica(pod)) {
+            *replicas.entry(view.root(&pod.owner)).or_default() += 1;
         }
-        forecaster
+        let memos = namespace.budget_status.keys().map(|name| (name.as_str(), Memo::default())).collect();
+        Self { budgets: LiveBudgets::of(namespace), memos, analyzer: Analyzer::new(view), replicas }
+    }
+}
+
+impl<'a> Forecaster<'a> {
+    pub fn new(surveyed: &'a BTreeMap<Text, SurveyedNamespace>, nodes: &'a [NodeStatus], drain: Drain) -> Self {
+        let mut pods: HashMap<_, Vec<_>> = HashMap::default();
+        for (namespace, contents) in surveyed {
+            for pod in &contents.pods {
+                pods.entry(pod.status.node.as_str()).or_default().push(InNamespace { namespace, item: pod });
+            }
+        }
+        let namespaces = surveyed.iter().map(|(name, found)| (name.as_str(), NamespaceState::of(found))).collect();
+        let lost = nodes.iter().filter(|node| node.lost).map(|node| node.name.as_str()).collect();
+        Self { nodes: Nodes { all: nodes, lost }, namespaces, pods, drain }
     }
 
     /// Drains the nodes at the same time, so that they share their budgets and none takes another's pods.
     pub fn forecast(&self, nodes: &[&'a NodeStatus]) -> Vec<NodeForecast<'a>> {
-        let drained: Drained = nodes.iter().map(|node| node.name.as_str()).collect();
-        let (mut guarded, mut exposed) = (HashMap::<_, Vec<_>>::default(), HashMap::<_, usize>::default());
-        for &(namespace, pod) in
-            nodes.iter().flat_map(|node| self.pods_on(node)).filter(|found| !is_skipped(&found.1.status))
-        {
+        let losses = self.losses(nodes);
+        nodes.iter().map(|node| self.forecast_node(node, &losses)).collect()
+    }
+
+    fn pods_on(&self, node: &NodeStatus) -> &[InNamespace<'a, &'a SeenPod>] {
+        self.pods.get(node.name.as_str()).map_or(&[], |pods| pods)
+    }
+
+    fn workload_of(&self, namespace: &'a str, pod: &'a PodStatus) -> InNamespace<'a, &'a Id> {
+        InNamespace { namespace, item: self.namespaces[namespace].analyzer.view.root(&pod.owner) }
+    }
+
+    fn losses(&self, nodes: &[&'a NodeStatus]) -> Losses<'a> {
+        let mut by_budget: HashMap<_, Vec<_>> = HashMap::default();
+        let mut outages = HashMap::default();
+        for &InNamespace { namespace, item: pod } in nodes.iter().flat_map(|node| self.pods_on(node)) {
             match &pod.budgets[..] {
-                [budget] => guarded.entry((namespace, budget.as_str())).or_default().push(&pod.status),
+                _ if is_skipped(&pod.status) => {}
+                [budget] => {
+                    by_budget.entry(InNamespace { namespace, item: budget.as_str() }).or_default().push(&pod.status)
+                }
                 [] if is_replica(&pod.status) => {
-                    *exposed.entry((namespace, self.areas[namespace].view.root(&pod.status.owner))).or_default() += 1
+                    *outages.entry(self.workload_of(namespace, &pod.status)).or_default() += 1
                 }
                 _ => {}
             }
         }
-        exposed.retain(|(namespace, workload), lost| *lost >= 2 && self.areas[namespace].replicas[workload] == *lost);
-        let pace = |((namespace, budget), pods): (_, Vec<_>)| {
-            let Area { guards, view, .. } = &self.areas[namespace];
-            Some(((namespace, budget), pacing::pace(guards.get(budget)?, view, &pods, &drained, self.nodes, self.now)))
-        };
-        let paces = guarded.into_iter().filter_map(pace).collect();
-        nodes.iter().map(|node| self.forecast_node(node, &paces, &exposed)).collect()
+        outages.retain(|workload, lost| {
+            *lost >= 2 && self.namespaces[workload.namespace].replicas[workload.item] == *lost
+        });
+
+        let drained: Drained = nodes.iter().map(|node| node.name.as_str()).collect();
+        let mut paces = HashMap::default();
+        for (name, pods) in by_budget {
+            let NamespaceState { budgets, memos, analyzer, .. } = &self.namespaces[name.namespace];
+            let Some(budget) = budgets.get(name.item) else { continue };
+            let memo = &memos[name.item];
+            let pacer = Pacer { budget, memo, analyzer, nodes: &self.nodes, drained: &drained, now: self.drain.now };
+            paces.insert(name, pacer.pace(pods));
+        }
+        Losses { paces, outages }
     }
 
-    fn pods_on(&self, node: &NodeStatus) -> &[(&'a str, &'a SeenPod)] {
-        self.pods.get(node.name.as_str()).map_or(&[], |pods| pods)
-    }
-
-    fn forecast_node(
-        &self,
-        node: &'a NodeStatus,
-        paces: &HashMap<(&str, &str), pacing::Pace>,
-        exposed: &HashMap<(&str, &Id), usize>,
-    ) -> NodeForecast<'a> {
-        let (mut rounds, mut seconds, mut pods) = (1, 0, Vec::new());
-        let (mut blocked, mut outages) = (BTreeMap::<_, Vec<&str>>::new(), BTreeMap::new());
-        for &(namespace, SeenPod { status, budgets }) in self.pods_on(node) {
-            let (area, skipped) = (&self.areas[namespace], is_skipped(status));
-            let eviction = area.guards.answer(status, budgets);
-            pods.push(PodForecast {
-                namespace,
-                name: &status.name,
-                eviction,
-                skipped,
-                budgets,
-                local_storage: status.local_storage,
-            });
+    fn forecast_node(&self, node: &'a NodeStatus, losses: &Losses<'a>) -> NodeForecast<'a> {
+        let (mut rounds, mut seconds) = (1, 0);
+        let mut pods = Vec::new();
+        let mut blocked: BTreeMap<Obstacle, Vec<&str>> = BTreeMap::new();
+        let mut outages = BTreeMap::new();
+        for &InNamespace { namespace, item: SeenPod { status, budgets } } in self.pods_on(node) {
+            let eviction = self.namespaces[namespace].budgets.answer(status, budgets);
+            let (skipped, local_storage) = (is_skipped(status), status.local_storage);
+            pods.push(PodForecast { namespace, name: &status.name, eviction, skipped, budgets, local_storage });
             if skipped {
                 continue;
             }
-            let pace = if let [budget] = &budgets[..] { paces.get(&(namespace, budget.as_str())) } else { None };
+            let pace = match &budgets[..] {
+                [budget] => losses.paces.get(&InNamespace { namespace, item: budget.as_str() }),
+                _ => None,
+            };
             rounds = rounds.max(pace.map_or(1, |pace| pace.rounds));
             seconds = seconds.max(pace.map_or(pacing::grace(status), |pace| pace.seconds));
             let by_budget = match eviction {
                 Answer::SeveralBudgets => Some(explain::overlap(budgets)),
                 _ => pace.and_then(|pace| pace.cause_for(status, eviction)),
             };
-            let causes =
-                [(&budgets[..], by_budget), (&[], explain::own_obstacle(status, node.lost, self.force, self.now))];
-            for (budgets, cause) in causes {
-                cause
-                    .into_iter()
-                    .for_each(|cause| blocked.entry((namespace, budgets, cause)).or_default().push(&status.name));
+            if let Some(cause) = by_budget {
+                blocked.entry(Obstacle { namespace, budgets, cause }).or_default().push(&status.name);
             }
-            let workload = area.view.root(&status.owner);
-            outages.extend(exposed.get(&(namespace, workload)).map(|&replicas| ((namespace, workload), replicas)));
+            if let Some(cause) = explain::own_obstacle(status, node, self.drain) {
+                blocked.entry(Obstacle { namespace, budgets: &[], cause }).or_default().push(&status.name);
+            }
+            outages.extend(losses.outages.get_key_value(&self.workload_of(namespace, status)));
         }
         let verdict = match rounds {
             _ if !blocked.is_empty() => Verdict::Blocked,
@@ -196,11 +240,11 @@ impl<'a> Forecaster<'a> {
         };
         let blockers = blocked
             .into_iter()
-            .map(|((namespace, budgets, cause), pods)| Blocker { namespace, pods, budgets, cause })
+            .map(|(Obstacle { namespace, budgets, cause }, pods)| Blocker { namespace, pods, budgets, cause })
             .collect();
         let outages = outages
             .into_iter()
-            .map(|((namespace, id), replicas)| Outage { namespace, workload: id.to_string(), replicas })
+            .map(|(lost, &replicas)| Outage { namespace: lost.namespace, workload: lost.item.to_string(), replicas })
             .collect();
         NodeForecast { name: &node.name, verdict, rounds, seconds, blockers, outages, pods }
     }

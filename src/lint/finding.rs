@@ -37,6 +37,16 @@ pub enum Excuse {
     Exempt,
 }
 
+/// Whether a finding is held against its object.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    pub excuse: Option<Excuse>,
+    /// The operator that writes the budget.
+    pub operator: Option<String>,
+    /// Why a waiver that was meant for the finding does not hold.
+    pub waiver_flaw: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub rule: Rule,
@@ -47,19 +57,22 @@ pub struct Finding {
     pub problem: String,
     /// Alternatives, each of which clears the finding alone.
     pub fixes: Vec<Fix>,
-    /// The other objects that it rests on.
+    /// The first of the other objects that it rests on.
     pub related: Vec<Id>,
     /// Whole sentences to follow the fix.
     pub remarks: Vec<String>,
-    pub excuse: Option<Excuse>,
-    /// The operator that writes the budget.
-    pub operator: Option<String>,
+    pub standing: Standing,
 }
 
 impl Finding {
     pub fn new(rule: Rule, severity: Severity, subject: Id, problem: String) -> Self {
-        let (fixes, related, remarks) = Default::default();
-        Self { rule, severity, subject, problem, fixes, related, remarks, excuse: None, operator: None }
+        let standing = Standing::default();
+        Self { rule, severity, subject, problem, fixes: Vec::new(), related: Vec::new(), remarks: Vec::new(), standing }
+    }
+
+    pub fn with_standing(mut self, standing: Standing) -> Self {
+        self.remarks.extend(standing.waiver_flaw.iter().map(|flaw| format!("Its waiver does not hold: {flaw}.")));
+        Self { standing, ..self }
     }
 
     pub fn budget(&self) -> Option<&str> {
@@ -69,9 +82,9 @@ impl Finding {
     /// The fixes as one sentence.
     pub fn advice(&self) -> Option<String> {
         let choices: Vec<String> = self.fixes.iter().map(Fix::to_string).collect();
-        let mut sentence = choices.join(", or ") + ".";
-        sentence.get_mut(..1).filter(|_| !choices.is_empty())?.make_ascii_uppercase();
-        Some(sentence)
+        let mut sentence = choices.join(", or ");
+        sentence.get_mut(..1)?.make_ascii_uppercase();
+        Some(sentence + ".")
     }
 
     pub fn message(&self) -> String {

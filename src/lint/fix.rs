@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use crate::model::{Autoscaler, Budget, Id, Object, Selector, Threshold, UnhealthyPolicy, View};
+use crate::{
+    model::{Autoscaler, Budget, Id, Object, Selector, Threshold, UnhealthyPolicy},
+    store::{Change, View},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fix {
@@ -15,11 +18,11 @@ pub enum Fix {
         selector: Option<Selector>,
     },
     AllowUnhealthy,
-    /// The workload goes unnamed in the sentence where the budget has only one.
     Replicas {
         workload: Id,
         replicas: u32,
-        named: bool,
+        /// Whether the budget has other workloads, so that the sentence must name this one.
+        is_one_of_several: bool,
     },
     Floor {
         autoscaler: Arc<Autoscaler>,
@@ -38,33 +41,47 @@ impl Fix {
         Self::Spec { threshold: None, selector: Some(selector) }
     }
 
-    /// The object that changes, and what it becomes.
-    pub fn apply(&self, view: &View, budget: &Budget) -> Option<(Id, Option<Object>)> {
-        let changed: Object = match self {
-            Self::Spec { threshold, selector } => Budget {
+    /// What `budget`, which has the finding, becomes, if the fix is an edit of it.
+    pub(super) fn edit_of(&self, budget: &Budget) -> Option<Budget> {
+        match self {
+            Self::Spec { threshold, selector } => Some(Budget {
                 threshold: threshold.unwrap_or(budget.threshold),
                 selector: selector.clone().or_else(|| budget.selector.clone()),
                 ..budget.clone()
-            }
-            .into(),
+            }),
             Self::AllowUnhealthy => {
-                Budget { unhealthy_policy: Some(UnhealthyPolicy::AlwaysAllow), ..budget.clone() }.into()
+                Some(Budget { unhealthy_policy: Some(UnhealthyPolicy::AlwaysAllow), ..budget.clone() })
             }
+            _ => None,
+        }
+    }
+
+    /// The change that any other fix makes.
+    pub(super) fn change_to_others(&self, view: &View) -> Option<Change> {
+        let changed: Object = match self {
+            Self::Spec { .. } | Self::AllowUnhealthy => return None,
             Self::Replicas { workload, replicas, .. } => view.workload(workload)?.scaled_to(*replicas).into(),
             Self::Floor { autoscaler, floor } => {
                 Autoscaler { floor: *floor, ceiling: autoscaler.ceiling.max(*floor), ..Autoscaler::clone(autoscaler) }
                     .into()
             }
             Self::Add(budget) => Object::Budget(budget.clone()),
-            Self::Delete(id) => return Some((id.clone(), None)),
+            Self::Delete(id) => return Some(Change::setting(id, None)),
         };
-        Some((changed.id().clone(), Some(changed)))
+        Some(Change::setting(&changed.id().clone(), Some(changed)))
     }
 
     /// The fields to set, or `None` for a deletion.
     pub fn yaml(&self) -> Option<String> {
         Some(match self {
-            Self::Spec { threshold, selector } => spec_yaml(*threshold, selector.as_ref(), true),
+            Self::Spec { threshold, selector } => {
+                let field = threshold.map(|new| format!("  {} # and no {}\n", setting(new), other_field(new)));
+                format!(
+                    "spec:\n{}{}",
+                    field.unwrap_or_default(),
+                    selector.as_ref().map(selector_yaml).unwrap_or_default()
+                )
+            }
             Self::AllowUnhealthy => format!("spec:\n{ALLOW_UNHEALTHY}"),
             Self::Replicas { workload, replicas, .. } => format!("# {workload}\nspec:\n  replicas: {replicas}\n"),
             Self::Floor { autoscaler, floor } => {
@@ -75,9 +92,10 @@ impl Fix {
                 yaml
             }
             Self::Add(budget) => format!(
-                "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: {}\n{}{ALLOW_UNHEALTHY}",
+                "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: {}\nspec:\n  {}\n{}{ALLOW_UNHEALTHY}",
                 scalar(&budget.id.name),
-                spec_yaml(Some(budget.threshold), budget.selector.as_ref(), false),
+                setting(budget.threshold),
+                budget.selector.as_ref().map(selector_yaml).unwrap_or_default(),
             ),
             Self::Delete(_) => return None,
         })
@@ -86,21 +104,26 @@ impl Fix {
 
 const ALLOW_UNHEALTHY: &str = "  unhealthyPodEvictionPolicy: AlwaysAllow\n";
 
-fn spec_yaml(threshold: Option<Threshold>, selector: Option<&Selector>, is_edit: bool) -> String {
-    let mut yaml = String::from("spec:\n");
-    if let Some((field, amount)) = threshold.and_then(Threshold::field) {
-        let other = if field == "minAvailable" { "maxUnavailable" } else { "minAvailable" };
-        let reminder = if is_edit { format!(" # and no {other}") } else { String::new() };
-        let _ = writeln!(yaml, "  {field}: {amount}{reminder}");
-    }
-    let Some(selector) = selector else { return yaml };
-    let (mut labels, mut expressions) = (String::new(), String::new());
+/// `maxUnavailable: 1`
+fn setting(threshold: Threshold) -> String {
+    threshold.field().map(|(field, amount)| format!("{field}: {amount}")).unwrap_or_default()
+}
+
+fn other_field(threshold: Threshold) -> &'static str {
+    if matches!(threshold, Threshold::MinAvailable(_)) { "maxUnavailable" } else { "minAvailable" }
+}
+
+fn selector_yaml(selector: &Selector) -> String {
+    let mut labels = String::new();
+    let mut expressions = String::new();
+    // `matchLabels` can hold a key only once.
     let mut last_label = None;
     for requirement in selector.requirements() {
         let key = scalar(&requirement.key);
-        if let Some(value) =
-            requirement.sole_value().filter(|_| last_label.replace(&requirement.key) != Some(&requirement.key))
+        if let Some(value) = requirement.sole_value()
+            && last_label != Some(&requirement.key)
         {
+            last_label = Some(&requirement.key);
             let _ = writeln!(labels, "      {key}: {}", scalar(value));
             continue;
         }
@@ -110,7 +133,7 @@ fn spec_yaml(threshold: Option<Threshold>, selector: Option<&Selector>, is_edit:
             let _ = writeln!(expressions, "      values: [{}]", values.join(", "));
         }
     }
-    yaml.push_str("  selector:\n");
+    let mut yaml = String::from("  selector:\n");
     for (field, lines) in [("matchLabels", labels), ("matchExpressions", expressions)] {
         if !lines.is_empty() {
             let _ = write!(yaml, "    {field}:\n{lines}");
@@ -132,12 +155,12 @@ impl fmt::Display for Fix {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Spec { threshold, selector } => {
-                let field = threshold.and_then(Threshold::field).map(|(field, amount)| format!("{field}: {amount}"));
+                let field = threshold.map(setting);
                 let selector = selector.as_ref().map(|selector| format!("the selector {selector}"));
                 write!(out, "use {}", selector.into_iter().chain(field).collect::<Vec<_>>().join(" with "))
             }
             Self::AllowUnhealthy => out.write_str("set unhealthyPodEvictionPolicy: AlwaysAllow"),
-            Self::Replicas { replicas, named: false, .. } => write!(out, "run {replicas} replicas"),
+            Self::Replicas { replicas, is_one_of_several: false, .. } => write!(out, "run {replicas} replicas"),
             Self::Replicas { workload, replicas, .. } => write!(out, "run {replicas} replicas of {workload}"),
             Self::Floor { autoscaler, floor } => {
                 write!(out, "raise {}", autoscaler.floor_field())?;

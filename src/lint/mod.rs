@@ -1,27 +1,37 @@
-//! The engine: runs the rules over a budget's scene and checks the fixes that they offer.
+//! The rules, and the fixes that they offer, each of which is tried before it is given.
 
+mod analysis;
 mod finding;
 mod fix;
 mod operators;
 mod phrase;
 pub mod rules;
+mod selection;
 mod settings;
 mod waiver;
 
 use jiff::civil::Date;
-use smallvec::SmallVec;
 
-pub use finding::{Excuse, Finding, Severity};
+pub use analysis::{Analyzer, BudgetAnalysis, Overlap, OverlapKind};
+pub use finding::{Excuse, Finding, Severity, Standing};
 pub use fix::Fix;
 pub use phrase::{count, likely, list, printable};
 pub use rules::Rule;
 pub use settings::{DryRun, Mode, Settings};
 pub use waiver::{WAIVER_PREFIX, how_to_waive};
 
-use crate::model::{Budget, Object, Scene, View, Workload};
+use crate::{
+    model::{Budget, Workload},
+    store::View,
+};
 use rules::{Diagnosis, Weight};
 
-pub type Fired = SmallVec<[(Rule, Severity); 4]>;
+/// A rule that fires, before anything is put into words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fired {
+    pub rule: Rule,
+    pub severity: Severity,
+}
 
 #[derive(Clone, Copy)]
 pub struct Linter<'a> {
@@ -36,106 +46,99 @@ impl<'a> Linter<'a> {
     }
 
     /// The rules that fire at `least` or worse. It words nothing, so a sound budget costs little.
-    pub fn fired(&self, scene: &Scene, least: Severity) -> Fired {
-        let severity_of = |rule: Rule| {
-            let severity = self.settings.severity(rule).filter(|&severity| severity >= least)?;
-            let severity = match (rule.check()?.fires)(scene)? {
-                Weight::Full => severity,
-                Weight::AtMost(ceiling) => severity.min(ceiling),
+    pub fn fired(&self, analysis: &BudgetAnalysis, least: Severity) -> impl Iterator<Item = Fired> {
+        Rule::ALL.iter().filter_map(move |&rule| {
+            let configured = self.settings.severity(rule).filter(|&severity| severity >= least)?;
+            let severity = match (rule.check()?.fires)(analysis)? {
+                Weight::Full => configured,
+                Weight::AtMost(ceiling) => configured.min(ceiling),
             };
-            (severity >= least).then_some((rule, severity))
-        };
-        Rule::ALL.iter().copied().filter_map(severity_of).collect()
+            (severity >= least).then_some(Fired { rule, severity })
+        })
     }
 
-    /// Words a rule that `fired` returned for this scene.
-    pub fn describe(&self, scene: &Scene, rule: Rule, severity: Severity) -> Finding {
+    /// Words a rule that has fired on an analysis that `analyzer` made.
+    pub fn describe(&self, analyzer: &Analyzer, analysis: &BudgetAnalysis, fired: Fired) -> Finding {
+        let Fired { rule, severity } = fired;
         let Diagnosis { problem, related, options } =
-            rule.check().map(|check| (check.diagnose)(scene)).unwrap_or_default();
-        let works = |fix: &Fix| self.clears(scene, rule, fix);
+            rule.check().map(|check| (check.diagnose)(analysis)).unwrap_or_default();
+        let works = |fix: &Fix| self.clears(analyzer, analysis, rule, fix);
         let mut fixes: Vec<Fix> = options.into_iter().filter_map(|option| option.into_iter().find(works)).collect();
         // Nothing else is known to let the drain through.
         if fixes.is_empty() && rule.doc().severity == Severity::Error {
-            fixes.push(Fix::Delete(scene.budget.id.clone()));
+            fixes.push(Fix::Delete(analysis.budget.id.clone()));
         }
-        let finding = Finding { fixes, related, ..Finding::new(rule, severity, scene.budget.id.clone(), problem) };
-        self.with_standing(finding, scene.budget)
+        Finding { fixes, related, ..Finding::new(rule, severity, analysis.budget.id.clone(), problem) }
     }
 
-    pub fn judge(&self, scene: &Scene) -> impl Iterator<Item = Finding> {
-        self.fired(scene, Severity::Note).into_iter().map(|(rule, severity)| self.describe(scene, rule, severity))
+    /// Whether `missing-budget` fires.
+    pub fn lacks_budget(&self, view: &View, workload: &Workload, least: Severity) -> Option<Fired> {
+        let rule = Rule::MissingBudget;
+        let severity = self.settings.severity(rule).filter(|&severity| severity >= least)?;
+        let is_exempt = self.settings.exempts(&workload.id.name, &workload.labels);
+        (!is_exempt && rules::missing_budget::fires(view, workload)).then_some(Fired { rule, severity })
     }
 
-    /// A finding of a rule that is checked outside the engine, unless that rule is off.
-    pub fn finding(&self, rule: Rule, budget: &Budget, problem: String) -> Option<Finding> {
-        let finding = Finding::new(rule, self.settings.severity(rule)?, budget.id.clone(), problem);
-        Some(self.with_standing(finding, budget))
+    pub fn describe_missing_budget(&self, analyzer: &Analyzer, workload: &Workload, fired: Fired) -> Finding {
+        let Diagnosis { problem, options, .. } = rules::missing_budget::diagnose(&analyzer.view, workload);
+        let is_safe = |fix: &Fix| {
+            let Fix::Add(budget) = fix else { return false };
+            analyzer.view.get(&budget.id).is_none()
+                && self.errors(&analyzer.analyze(budget).with_enclosed_budgets(|_| true)).is_empty()
+        };
+        let fixes = options.into_iter().flatten().filter(is_safe).collect();
+        Finding { fixes, ..Finding::new(fired.rule, fired.severity, workload.id.clone(), problem) }
     }
 
-    /// The severity of `missing-budget`, if it fires.
-    pub fn lacks_budget(&self, view: &View, workload: &Workload) -> Option<Severity> {
-        let severity = self.settings.severity(Rule::MissingBudget)?;
-        let exempt = self.settings.exempts(&workload.id.name, &workload.labels);
-        (!exempt && rules::missing_budget::fires(view, workload)).then_some(severity)
-    }
-
-    pub fn judge_workload(&self, view: &View, workload: &Workload) -> Option<Finding> {
-        let severity = self.lacks_budget(view, workload)?;
-        let (problem, budget) = rules::missing_budget::diagnose(view, workload)?;
-        let safe =
-            view.get(&budget.id).is_none() && self.errors(&Scene::new(view, &budget).with_enclosed_rivals()).is_empty();
-        let fixes = safe.then(|| Fix::Add(budget.into())).into_iter().collect();
-        Some(Finding { fixes, ..Finding::new(Rule::MissingBudget, severity, workload.id.clone(), problem) })
-    }
-
-    /// Why `rule` is not held against `budget`, or why its waiver for the rule does not hold.
-    pub fn excuse(&self, budget: &Budget, rule: Rule) -> Result<Option<Excuse>, String> {
-        if self.settings.exempts(&budget.id.name, &budget.labels) {
-            return Ok(Some(Excuse::Exempt));
+    /// Whether `rule` is held against a budget, or against another object if there is none.
+    pub fn standing(&self, namespace: &str, budget: Option<&Budget>, rule: Rule) -> Standing {
+        let mut standing = Standing::default();
+        if let Some(budget) = budget {
+            standing.operator = self.settings.operator_of(budget);
+            match waiver::reason(&budget.annotations, rule, self.today, self.settings) {
+                _ if self.settings.exempts(&budget.id.name, &budget.labels) => standing.excuse = Some(Excuse::Exempt),
+                Ok(reason) => standing.excuse = reason.map(|reason| Excuse::Waived(reason.into())),
+                Err(flaw) => standing.waiver_flaw = Some(flaw),
+            }
         }
-        let reason = waiver::reason(&budget.annotations, rule, self.today, self.settings.allow_waivers)?;
-        Ok(reason.map(|reason| Excuse::Waived(reason.into())))
-    }
-
-    fn with_standing(&self, mut finding: Finding, budget: &Budget) -> Finding {
-        match self.excuse(budget, finding.rule) {
-            Ok(excuse) => finding.excuse = excuse,
-            Err(flaw) => finding.remarks.push(format!("Its waiver does not hold: {flaw}.")),
+        if self.settings.exempts_namespace(namespace) {
+            standing.excuse = Some(Excuse::Exempt);
         }
-        finding.operator = self.settings.operator_of(budget);
-        finding
+        standing
     }
 
-    fn errors(&self, scene: &Scene) -> SmallVec<[Rule; 4]> {
-        self.fired(scene, Severity::Error).into_iter().map(|fired| fired.0).collect()
+    fn errors(&self, analysis: &BudgetAnalysis) -> Vec<Rule> {
+        self.fired(analysis, Severity::Error).map(|fired| fired.rule).collect()
     }
 
     /// Whether the fix ends the finding, keeps the budget on some pod, and brings no new error.
-    fn clears(&self, before: &Scene, rule: Rule, fix: &Fix) -> bool {
-        let Some((id, object)) = fix.apply(before.view, before.budget) else { return false };
-        let view = before.view.with(&id, object.as_ref());
-        let budget = match &object {
-            _ if id != before.budget.id => before.budget,
-            Some(Object::Budget(changed)) => changed,
-            _ => return true,
-        };
-        let after = Scene::new(&view, budget);
-        let pods_lost = after.running().next().is_none() && before.running().next().is_some();
-        if pods_lost || rule.check().is_some_and(|check| (check.fires)(&after).is_some()) {
-            return false;
+    fn clears(&self, analyzer: &Analyzer, before: &BudgetAnalysis, rule: Rule, fix: &Fix) -> bool {
+        if *fix == Fix::Delete(before.budget.id.clone()) {
+            return true;
         }
-        let adds_none = |before: &Scene, after: &Scene| {
-            let errors = self.errors(after);
-            errors.is_empty() || errors.iter().all(|error| self.errors(before).contains(error))
-        };
-        if budget.selector != before.budget.selector {
+        if let Some(edited) = fix.edit_of(before.budget) {
+            let after = analyzer.analyze(&edited);
             // A narrower selector gives no other budget an overlap, and any other must meet none at all.
-            let narrows = budget.selector.iter().zip(&before.budget.selector).any(|(new, old)| new.lies_inside(old));
-            return adds_none(before, &after) && (narrows || after.with_enclosed_rivals().rivals.is_empty());
+            let is_within = edited.selector == before.budget.selector
+                || edited.selector.iter().zip(&before.budget.selector).any(|(new, old)| new.lies_inside(old));
+            return self.mends(before, &after, rule)
+                && (is_within || after.with_enclosed_budgets(|_| true).overlaps.is_empty());
         }
-        // A change to anything but the budget itself reaches its rivals too.
-        let mut rivals = before.rivals.iter().filter(|rival| id != budget.id && rival.budget.id != id);
-        adds_none(before, &after)
-            && rivals.all(|rival| adds_none(&Scene::new(before.view, rival.budget), &Scene::new(&view, rival.budget)))
+        let Some(change) = fix.change_to_others(before.view) else { return false };
+        let changed = Analyzer::new(before.view.with(&change));
+        // A change to anything but the budget itself reaches the budgets that it overlaps too.
+        let mut others = before.overlaps.iter().filter_map(|overlap| changed.view.budget(&overlap.other.id));
+        self.mends(before, &changed.analyze(before.budget), rule)
+            && others.all(|other| self.adds_no_error(&analyzer.analyze(other), &changed.analyze(other)))
+    }
+
+    fn mends(&self, before: &BudgetAnalysis, after: &BudgetAnalysis, rule: Rule) -> bool {
+        let loses_its_pods = before.selection.has_pods() && !after.selection.has_pods();
+        let still_fires = rule.check().is_some_and(|check| (check.fires)(after).is_some());
+        !loses_its_pods && !still_fires && self.adds_no_error(before, after)
+    }
+
+    fn adds_no_error(&self, before: &BudgetAnalysis, after: &BudgetAnalysis) -> bool {
+        self.errors(after).iter().all(|error| self.errors(before).contains(error))
     }
 }

@@ -12,7 +12,11 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
     let mut shown: Vec<String> = items.by_ref().take(3).map(|item| item.to_string()).collect();
-    let more = items.count();
+    // A selection may be long, and knows its length.
+    let more = match items.size_hint() {
+        (least, Some(most)) if least == most => least,
+        _ => items.count(),
+    };
     let last = if more > 0 { Some(format!("{more} more")) } else { shown.pop() };
     match last {
         Some(last) if !shown.is_empty() => format!("{} and {last}", shown.join(", ")),
@@ -24,8 +28,7 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 pub fn printable(text: &str) -> Cow<'_, str> {
     let unsafe_char =
         |char: char| char.is_control() || matches!(char, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    // Without an early exit, the first test runs on many bytes at once.
-    if text.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) || !text.contains(unsafe_char) {
+    if !text.contains(unsafe_char) {
         return text.into();
     }
     text.chars().map(|char| if unsafe_char(char) { char.escape_default().to_string() } else { char.into() }).collect()

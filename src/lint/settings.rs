@@ -2,7 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{
+    Deserialize,
+    de::{
+        IntoDeserializer,
+        value::{self, StrDeserializer},
+    },
+};
 use wildmatch::WildMatch;
 
 use super::{Rule, Severity, operators};
@@ -23,9 +29,9 @@ pub enum Mode {
 impl Mode {
     pub const LABEL: &str = "drainguard/mode";
 
-    pub fn of_namespace(labels: &Labels) -> Option<Self> {
-        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(labels.get(Self::LABEL)?))
-            .ok()
+    pub fn of_labels(labels: &Labels) -> Option<Self> {
+        let value: StrDeserializer<value::Error> = labels.get(Self::LABEL)?.into_deserializer();
+        Self::deserialize(value).ok()
     }
 }
 
@@ -52,6 +58,12 @@ enum Level {
 #[serde(from = "String")]
 pub(super) struct Pattern(WildMatch);
 
+impl Pattern {
+    fn matches(&self, name: &str) -> bool {
+        self.0.matches(name)
+    }
+}
+
 impl<T: AsRef<str>> From<T> for Pattern {
     fn from(pattern: T) -> Self {
         Self(WildMatch::new(pattern.as_ref()))
@@ -59,13 +71,13 @@ impl<T: AsRef<str>> From<T> for Pattern {
 }
 
 pub(super) fn any_matches(patterns: &[Pattern], name: &str) -> bool {
-    patterns.iter().any(|pattern| pattern.0.matches(name))
+    patterns.iter().any(|pattern| pattern.matches(name))
 }
 
 pub(super) type Pairs = BTreeMap<String, Pattern>;
 
 pub(super) fn has_all(wanted: &Pairs, labels: &Labels) -> bool {
-    wanted.iter().all(|(key, pattern)| labels.get(key).is_some_and(|value| pattern.0.matches(value)))
+    wanted.iter().all(|(key, pattern)| labels.get(key).is_some_and(|value| pattern.matches(value)))
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -91,8 +103,14 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (mode, dry_run, rules, exempt, operators) = Default::default();
-        Self { mode, dry_run, allow_waivers: true, rules, exempt, operators }
+        Self {
+            mode: Mode::default(),
+            dry_run: DryRun::default(),
+            allow_waivers: true,
+            rules: BTreeMap::new(),
+            exempt: Exempt::default(),
+            operators: Vec::new(),
+        }
     }
 }
 
@@ -112,14 +130,8 @@ impl Settings {
         any_matches(&self.exempt.namespaces, namespace)
     }
 
-    /// Asks for the user's name and groups only if anyone is exempt.
-    pub fn exempts_user<'a>(&self, who: impl FnOnce() -> (&'a str, &'a [Text])) -> bool {
-        let Exempt { users, groups, .. } = &self.exempt;
-        if users.is_empty() && groups.is_empty() {
-            return false;
-        }
-        let (name, member_of) = who();
-        any_matches(users, name) || member_of.iter().any(|group| any_matches(groups, group))
+    pub fn exempts_user(&self, name: &str, groups: &[Text]) -> bool {
+        any_matches(&self.exempt.users, name) || groups.iter().any(|group| any_matches(&self.exempt.groups, group))
     }
 
     pub(super) fn exempts(&self, name: &str, labels: &Labels) -> bool {

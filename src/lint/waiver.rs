@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::Rule;
+use super::{Rule, Settings};
 use crate::model::Labels;
 
 pub const WAIVER_PREFIX: &str = "drainguard/";
@@ -15,13 +15,18 @@ pub fn how_to_waive(rules: &str) -> String {
 }
 
 /// The reason given for waiving `rule`, or what is wrong with a waiver that was meant to.
-pub fn reason(annotations: &Labels, rule: Rule, today: Date, allowed: bool) -> Result<Option<&str>, String> {
+pub fn reason<'a>(
+    annotations: &'a Labels,
+    rule: Rule,
+    today: Date,
+    settings: &Settings,
+) -> Result<Option<&'a str>, String> {
     let Some(names) = annotations.get(ALLOW) else { return Ok(None) };
     let mut names = names.split([',', ' ', '\n']).map(str::trim).filter(|name| !name.is_empty());
     if !names.clone().any(|name| name == rule.name()) {
         return names.find_map(|name| name.parse::<Rule>().err()).map_or(Ok(None), Err);
     }
-    if !allowed {
+    if !settings.allow_waivers {
         return Err("the config forbids waivers".into());
     }
     let reason = annotations.get(REASON).map(str::trim).filter(|reason| !reason.is_empty());
@@ -42,7 +47,9 @@ mod tests {
 
     fn outcome(pairs: &[(&str, &str)], allowed: bool) -> Result<Option<String>, String> {
         let annotations = Labels::new(pairs.iter().copied());
-        reason(&annotations, Rule::ZeroBudget, jiff::civil::date(2027, 3, 1), allowed)
+        let mut settings = Settings::default();
+        settings.allow_waivers = allowed;
+        reason(&annotations, Rule::ZeroBudget, jiff::civil::date(2027, 3, 1), &settings)
             .map(|reason| reason.map(Into::into))
     }
 

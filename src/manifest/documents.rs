@@ -22,8 +22,21 @@ pub struct Definition {
 pub enum Content {
     Object(Object),
     Pod(Pod),
-    /// A budget that would be refused, with its metadata alone.
-    Invalid(Box<(Budget, Flaw)>),
+    Invalid(Box<InvalidBudget>),
+}
+
+/// A budget that would be refused.
+pub struct InvalidBudget {
+    /// Its metadata alone.
+    pub budget: Budget,
+    pub flaw: Flaw,
+}
+
+/// The type that the items of a list take from it, as the API server prints one.
+#[derive(Clone, Copy)]
+struct ItemType<'a> {
+    api_version: &'a str,
+    kind: &'a str,
 }
 
 /// Where the fields that findings point at stand.
@@ -46,6 +59,14 @@ impl Definition {
 
     pub fn object(&self) -> Option<&Object> {
         if let Content::Object(object) = &self.content { Some(object) } else { None }
+    }
+
+    pub fn budget(&self) -> Option<&Budget> {
+        self.object()?.as_budget()
+    }
+
+    pub fn is_valid(&self) -> bool {
+        !matches!(self.content, Content::Invalid(_))
     }
 }
 
@@ -93,16 +114,18 @@ fn makes_no_pods(group: &str, kind: &str) -> bool {
 }
 
 impl Read {
-    /// The items of a typed list, as the API server prints one, take their type from it.
-    fn add(&mut self, root: Value, inherited: Option<(&str, &str)>) -> Result<(), Flaw> {
+    fn add(&mut self, root: Value, inherited: Option<ItemType>) -> Result<(), Flaw> {
         if root.is_list() {
             return root.items().try_for_each(|item| self.add(item, inherited));
         }
         let field = |name| root.get(name).filter(|value| !value.is_null()).and_then(Value::text);
-        let version = field("apiVersion").or(inherited.map(|list| list.0));
-        let name = field("kind").or(inherited.map(|list| list.1)).unwrap_or_default();
+        let version = field("apiVersion").or(inherited.map(|list| list.api_version));
+        let name = field("kind").or(inherited.map(|list| list.kind)).unwrap_or_default();
         if let Some((item, items)) = name.strip_suffix("List").zip(root.get("items")) {
-            return self.add(items, version.filter(|_| !item.is_empty()).map(|version| (version, item)));
+            return self.add(
+                items,
+                version.filter(|_| !item.is_empty()).map(|api_version| ItemType { api_version, kind: item }),
+            );
         }
         let kind = match (name, version) {
             ("PodDisruptionBudget", _) if version.is_none_or(|version| !version.contains('.')) => Kind::Budget,
@@ -125,7 +148,7 @@ impl Read {
             return Ok(());
         }
         self.objects += 1;
-        if kind == Kind::Node || (kind.is_custom() && makes_no_pods(kind.group_and_name().0, name)) {
+        if kind == Kind::Node || (kind.is_custom() && makes_no_pods(kind.group(), name)) {
             return Ok(());
         }
         match self.define(root, kind, version.unwrap_or_default()) {
@@ -208,7 +231,8 @@ fn budget(root: Value, id: &Id, version: &str, fields: &Fields) -> Content {
         outcome => {
             let metadata: Metadata =
                 root.get("metadata").and_then(|metadata| metadata.decode().ok()).unwrap_or_default();
-            Content::Invalid(Box::new((metadata.into_bare_budget(id.clone()), outcome.err().unwrap_or_default())))
+            let budget = metadata.into_bare_budget(id.clone());
+            Content::Invalid(Box::new(InvalidBudget { budget, flaw: outcome.err().unwrap_or_default() }))
         }
     }
 }

@@ -4,6 +4,7 @@ mod config;
 mod deserialize;
 mod documents;
 mod file;
+mod overlay;
 mod scalar;
 mod tree;
 mod validate;
@@ -16,8 +17,9 @@ use foldhash::HashSet;
 pub use config::read_settings;
 pub use documents::{Content, Definition};
 pub use file::{File, Place, Position, Span};
+pub use overlay::Overlay;
 
-use crate::lint::count;
+use crate::{cluster::Gap, lint::count};
 use tree::Flaw;
 use walk::Input;
 
@@ -31,6 +33,12 @@ pub struct Remark {
 impl Remark {
     pub fn new(message: String) -> Self {
         Self { message, places: Vec::new() }
+    }
+}
+
+impl From<Gap> for Remark {
+    fn from(gap: Gap) -> Self {
+        Self::new(gap.to_string())
     }
 }
 
@@ -103,11 +111,12 @@ impl Manifests {
 
     /// What was left out, in words.
     pub fn skipped(&self) -> Vec<String> {
+        let some = |number: usize, noun, rest| (number > 0).then(|| count(number, noun) + rest);
         let kinds = [
-            (self.skipped_templates, "unrendered template", ""),
-            (self.skipped_others, "file", " without Kubernetes objects"),
-            (self.skipped_patches, "workload", " without pod labels, as in a kustomize patch"),
+            some(self.skipped_templates, "unrendered template", ""),
+            some(self.skipped_others, "file", " without Kubernetes objects"),
+            some(self.skipped_patches, "workload", " without pod labels, as in a kustomize patch"),
         ];
-        kinds.into_iter().filter(|kind| kind.0 > 0).map(|(number, noun, rest)| count(number, noun) + rest).collect()
+        kinds.into_iter().flatten().collect()
     }
 }

@@ -60,14 +60,30 @@ struct Extent {
     depth: u32,
 }
 
+#[derive(Clone, Copy)]
+struct Measured {
+    index: usize,
+    /// 0 where it has none.
+    anchor: usize,
+    extent: Extent,
+}
+
+/// A scalar as it is written.
+#[derive(Clone, Copy)]
+struct Written<'t> {
+    text: &'t str,
+    /// Without quotes, so that YAML may read it as something other than a string.
+    is_plain: bool,
+}
+
 #[derive(Default)]
 struct Tree<'s> {
     source: &'s str,
     rewritten: String,
     nodes: Vec<Node>,
-    /// The containers that have begun, each with its anchor.
-    open: Vec<(usize, usize, Extent)>,
-    anchors: HashMap<usize, (u32, Extent)>,
+    /// The containers that have begun.
+    open: Vec<Measured>,
+    anchors: HashMap<usize, Measured>,
     /// What aliases may still add. It grows with the file, so only a bomb runs out.
     allowance: u64,
 }
@@ -131,28 +147,28 @@ impl Tree<'_> {
                 let plain = tag.map_or(matches!(style, ScalarStyle::Plain { .. }), |tag| {
                     matches!(tag.suffix(), "int" | "float" | "bool" | "null")
                 });
-                (self.store(&value, plain), anchor_id, Extent { nodes: 1, depth: 1 })
+                (self.store(Written { text: &value, is_plain: plain }), anchor_id, Extent { nodes: 1, depth: 1 })
             }
             Event::MappingStart { anchor_id, .. } | Event::SequenceStart { anchor_id, .. } => {
                 if self.source.as_bytes()[span.start as usize..].starts_with(b"{{") {
                     return Err(Flaw::template(span));
                 }
                 self.check_depth(1, &span)?;
-                self.open.push((index, anchor_id, Extent { nodes: 1, depth: 1 }));
+                self.open.push(Measured { index, anchor: anchor_id, extent: Extent { nodes: 1, depth: 1 } });
                 let shape = if matches!(event, Event::MappingStart { .. }) { Shape::Map(0) } else { Shape::List(0) };
                 self.nodes.push(Node { shape, span });
                 return Ok(());
             }
             Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                let Some((first, anchor, extent)) = self.open.pop() else { return Ok(()) };
-                if let Shape::Map(next) | Shape::List(next) = &mut self.nodes[first].shape {
+                let Some(container) = self.open.pop() else { return Ok(()) };
+                if let Shape::Map(next) | Shape::List(next) = &mut self.nodes[container.index].shape {
                     *next = index as u32;
                 }
-                self.complete(first, anchor, extent);
+                self.complete(container);
                 return Ok(());
             }
             Event::Alias { anchor_id, .. } => {
-                let &(target, extent) = self
+                let &Measured { index: target, extent, .. } = self
                     .anchors
                     .get(&anchor_id)
                     .ok_or_else(|| Flaw::at(span.clone(), "this alias refers to a node that contains it"))?;
@@ -164,12 +180,12 @@ impl Tree<'_> {
                     )
                 };
                 self.allowance = self.allowance.checked_sub(extent.nodes).ok_or_else(exceeded)?;
-                (Shape::Alias(target), 0, extent)
+                (Shape::Alias(target as u32), 0, extent)
             }
             _ => return Ok(()),
         };
         self.nodes.push(Node { shape, span });
-        self.complete(index, anchor, extent);
+        self.complete(Measured { index, anchor, extent });
         Ok(())
     }
 
@@ -180,7 +196,7 @@ impl Tree<'_> {
         }
     }
 
-    fn store(&mut self, text: &str, plain: bool) -> Shape {
+    fn store(&mut self, Written { text, is_plain: plain }: Written) -> Shape {
         let in_source = (text.as_ptr() as usize)
             .checked_sub(self.source.as_ptr() as usize)
             .filter(|&start| start + text.len() <= self.source.len());
@@ -192,13 +208,14 @@ impl Tree<'_> {
         Shape::Scalar { start: start as u32, end: (start + text.len()) as u32, rewritten, plain }
     }
 
-    fn complete(&mut self, index: usize, anchor: usize, extent: Extent) {
+    fn complete(&mut self, node: Measured) {
         self.allowance += 10;
-        if anchor != 0 {
-            self.anchors.insert(anchor, (index as u32, extent));
+        if node.anchor != 0 {
+            self.anchors.insert(node.anchor, node);
         }
-        if let Some((.., parent)) = self.open.last_mut() {
-            *parent = Extent { nodes: parent.nodes + extent.nodes, depth: parent.depth.max(extent.depth + 1) };
+        if let Some(Measured { extent: parent, .. }) = self.open.last_mut() {
+            parent.nodes += node.extent.nodes;
+            parent.depth = parent.depth.max(node.extent.depth + 1);
         }
     }
 }
@@ -240,18 +257,20 @@ impl<'t> Value<'t> {
         self.node().span.clone()
     }
 
-    fn text_and_style(self) -> Option<(&'t str, bool)> {
+    fn written(self) -> Option<Written<'t>> {
         let Shape::Scalar { start, end, rewritten, plain } = self.resolved().node().shape else { return None };
-        Some((&(if rewritten { &self.tree.rewritten } else { self.tree.source })[start as usize..end as usize], plain))
+        let source = if rewritten { &self.tree.rewritten } else { self.tree.source };
+        Some(Written { text: &source[start as usize..end as usize], is_plain: plain })
     }
 
     /// A scalar as it is written, whatever its type.
     pub fn text(self) -> Option<&'t str> {
-        self.text_and_style().map(|found| found.0)
+        self.written().map(|written| written.text)
     }
 
     pub fn scalar(self) -> Option<Scalar<'t>> {
-        self.text_and_style().map(|(text, plain)| if plain { Scalar::resolve(text) } else { Scalar::Text(text) })
+        self.written()
+            .map(|Written { text, is_plain }| if is_plain { Scalar::resolve(text) } else { Scalar::Text(text) })
     }
 
     pub fn is_null(self) -> bool {
@@ -285,7 +304,7 @@ impl<'t> Value<'t> {
     fn visit(self, each: &mut impl FnMut(Self, Self)) {
         let mut children = self.children().take_while(|_| self.is_map());
         while let (Some(key), Some(value)) = (children.next(), children.next()) {
-            if key.text_and_style() != Some(("<<", true)) {
+            if !key.written().is_some_and(|key| key.is_plain && key.text == "<<") {
                 each(key, value);
             } else if value.is_map() {
                 value.visit(each);

@@ -84,7 +84,7 @@ impl Threshold {
     }
 
     /// The pods that must stay healthy when their owners' replicas add up to `scale`.
-    pub fn required(self, scale: u64) -> u64 {
+    pub fn desired_healthy(self, scale: u64) -> u64 {
         match self {
             Self::MinAvailable(amount) => amount.of(scale),
             Self::MaxUnavailable(amount) => scale.saturating_sub(amount.of(scale)),

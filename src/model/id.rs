@@ -1,13 +1,8 @@
 //! What names an object inside its namespace.
 
-use std::{
-    fmt,
-    hash::{Hash, Hasher},
-    ops::Deref,
-    sync::Arc,
-};
+use std::{fmt, sync::Arc};
 
-use super::{Text, stable_hash};
+use super::Text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
@@ -26,44 +21,76 @@ pub enum Kind {
     Pod,
     /// The owner of a mirror pod.
     Node,
-    /// Any other kind, as its API group and its name.
-    Custom(Arc<(Text, Text)>),
+    Custom(Arc<CustomKind>),
 }
 
-static KNOWN: [(Kind, &str, &str); 13] = [
-    (Kind::Deployment, "apps", "Deployment"),
-    (Kind::Budget, "policy", "PodDisruptionBudget"),
-    (Kind::ReplicaSet, "apps", "ReplicaSet"),
-    (Kind::StatefulSet, "apps", "StatefulSet"),
-    (Kind::Rollout, "argoproj.io", "Rollout"),
-    (Kind::ReplicationController, "", "ReplicationController"),
-    (Kind::DaemonSet, "apps", "DaemonSet"),
-    (Kind::CronJob, "batch", "CronJob"),
-    (Kind::Job, "batch", "Job"),
-    (Kind::Hpa, "autoscaling", "HorizontalPodAutoscaler"),
-    (Kind::ScaledObject, "keda.sh", "ScaledObject"),
-    (Kind::Pod, "", "Pod"),
-    (Kind::Node, "", "Node"),
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CustomKind {
+    group: Text,
+    name: Text,
+}
+
+struct KnownKind {
+    kind: Kind,
+    group: &'static str,
+    name: &'static str,
+}
+
+const fn known(kind: Kind, group: &'static str, name: &'static str) -> KnownKind {
+    KnownKind { kind, group, name }
+}
+
+static KNOWN: [KnownKind; 13] = [
+    known(Kind::Deployment, "apps", "Deployment"),
+    known(Kind::Budget, "policy", "PodDisruptionBudget"),
+    known(Kind::ReplicaSet, "apps", "ReplicaSet"),
+    known(Kind::StatefulSet, "apps", "StatefulSet"),
+    known(Kind::Rollout, "argoproj.io", "Rollout"),
+    known(Kind::ReplicationController, "", "ReplicationController"),
+    known(Kind::DaemonSet, "apps", "DaemonSet"),
+    known(Kind::CronJob, "batch", "CronJob"),
+    known(Kind::Job, "batch", "Job"),
+    known(Kind::Hpa, "autoscaling", "HorizontalPodAutoscaler"),
+    known(Kind::ScaledObject, "keda.sh", "ScaledObject"),
+    known(Kind::Pod, "", "Pod"),
+    known(Kind::Node, "", "Node"),
 ];
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _version)| group)
+}
 
 impl Kind {
     pub fn new(api_version: &str, name: &str) -> Self {
-        Self::in_group(api_version.split_once('/').map_or("", |(group, _)| group), name)
+        Self::in_group(group_of(api_version), name)
     }
 
     pub fn in_group(group: &str, name: &str) -> Self {
-        let known = KNOWN.iter().find(|known| known.2 == name && known.1 == group);
-        known.map_or_else(|| Self::custom(group, name), |known| known.0.clone())
+        match KNOWN.iter().find(|known| known.name == name && known.group == group) {
+            Some(known) => known.kind.clone(),
+            None => Self::custom(group, name),
+        }
     }
 
     pub fn custom(group: &str, name: &str) -> Self {
-        Self::Custom(Arc::new((group.into(), name.into())))
+        Self::Custom(Arc::new(CustomKind { group: group.into(), name: name.into() }))
     }
 
-    pub fn group_and_name(&self) -> (&str, &str) {
+    fn known(&self) -> &'static KnownKind {
+        KNOWN.iter().find(|known| known.kind == *self).expect("every kind but a custom one is in the table")
+    }
+
+    pub fn group(&self) -> &str {
         match self {
-            Self::Custom(custom) => (&custom.0, &custom.1),
-            _ => KNOWN.iter().find(|known| known.0 == *self).map_or(("", ""), |known| (known.1, known.2)),
+            Self::Custom(custom) => &custom.group,
+            _ => self.known().group,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Custom(custom) => &custom.name,
+            _ => self.known().name,
         }
     }
 
@@ -74,58 +101,25 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(self.group_and_name().1)
+        out.write_str(self.name())
     }
 }
 
-/// Reads as its `Naming`, which cannot be changed under the hash.
-#[derive(Clone, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id {
-    naming: Naming,
-    /// A review looks an id up, and tells it from others, dozens of times.
-    pub(super) hash: u64,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Naming {
     pub kind: Kind,
     pub name: Text,
 }
 
 impl Id {
     pub fn new(kind: Kind, name: &str) -> Self {
-        Self { hash: stable_hash((&kind, name)), naming: Naming { kind, name: name.into() } }
-    }
-
-    #[inline(never)]
-    fn is_named_like(&self, other: &Self) -> bool {
-        self.naming == other.naming
-    }
-}
-
-impl Deref for Id {
-    type Target = Naming;
-
-    fn deref(&self) -> &Naming {
-        &self.naming
-    }
-}
-
-impl PartialEq for Id {
-    fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash && self.is_named_like(other)
+        Self { kind, name: name.into() }
     }
 }
 
 impl fmt::Debug for Id {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{:?}/{:?}", self.kind, self.name)
-    }
-}
-
-impl Hash for Id {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.hash);
     }
 }
 

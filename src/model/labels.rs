@@ -1,98 +1,89 @@
 //! A label set, packed so that an index can hold tens of thousands.
 
-use std::{fmt, ops::Range};
+use std::fmt;
 
 use smallvec::SmallVec;
 
-pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
-pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
-pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
-pub const LEGACY_JOB_NAME: &str = "job-name";
-pub const TEMPLATE_HASH: &str = "pod-template-hash";
-pub const REVISION_HASH: &str = "controller-revision-hash";
-pub const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
+/// Labels that controllers put on pods, and that no template shows.
+pub mod well_known {
+    pub const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
+    pub const POD_INDEX: &str = "apps.kubernetes.io/pod-index";
+    pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
+    pub const LEGACY_JOB_NAME: &str = "job-name";
+    pub const JOB_UID: &str = "batch.kubernetes.io/controller-uid";
+    pub const LEGACY_JOB_UID: &str = "controller-uid";
+    pub const TEMPLATE_HASH: &str = "pod-template-hash";
+    pub const TEMPLATE_GENERATION: &str = "pod-template-generation";
+    pub const REVISION_HASH: &str = "controller-revision-hash";
+    pub const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 
-/// Pairs in key order, all in one string. Each key and value follows one byte that gives its length.
+    /// The two that a StatefulSet derives from a pod's ordinal.
+    pub const BY_ORDINAL: [&str; 2] = [POD_NAME, POD_INDEX];
+
+    pub const ALL: [&str; 10] = [
+        POD_NAME,
+        POD_INDEX,
+        JOB_NAME,
+        LEGACY_JOB_NAME,
+        JOB_UID,
+        LEGACY_JOB_UID,
+        TEMPLATE_HASH,
+        TEMPLATE_GENERATION,
+        REVISION_HASH,
+        ROLLOUT_HASH,
+    ];
+}
+
+/// Keys and values in key order, all in one string.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Box<str>);
-
-/// In place of a length that no ASCII byte holds, which then follows in decimal up to a space.
-const LONG: u8 = 127;
+pub struct Labels {
+    text: Box<str>,
+    pairs: Box<[Bounds]>,
+}
 
 /// Where a pair lies in the text.
-struct Place {
-    start: usize,
-    key: Range<usize>,
-    value: Range<usize>,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Bounds {
+    key: u32,
+    value: u32,
+    end: u32,
 }
 
 impl Labels {
     /// The keys must be distinct.
     pub fn new<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut all = SmallVec::<[_; 12]>::new();
-        pairs.into_iter().for_each(|pair| all.push(pair));
-        Self::pack(&mut all)
-    }
-
-    fn pack(pairs: &mut [(&str, &str)]) -> Self {
-        pairs.sort_unstable_by_key(|pair| pair.0);
-        let mut text = String::with_capacity(pairs.iter().map(|(key, value)| key.len() + value.len() + 2).sum());
-        for part in pairs.iter().flat_map(|&(key, value)| [key, value]) {
-            match u8::try_from(part.len()) {
-                Ok(length @ ..LONG) => text.push(length.into()),
-                _ => text += &format!("{}{} ", char::from(LONG), part.len()),
-            }
+        let mut pairs: SmallVec<[_; 12]> = pairs.into_iter().collect();
+        pairs.sort_unstable();
+        let mut text = String::with_capacity(pairs.iter().map(|(key, value)| key.len() + value.len()).sum());
+        let mut append = |part: &str| {
+            let start = text.len() as u32;
             text += part;
-        }
-        Self(text.into())
+            start
+        };
+        let bounds = |(key, value)| Bounds { key: append(key), value: append(value), end: append("") };
+        let pairs = pairs.into_iter().map(bounds).collect();
+        Self { text: text.into(), pairs }
     }
 
-    /// The key or value whose length stands at `at`.
-    #[inline]
-    fn part(&self, at: usize) -> Option<Range<usize>> {
-        match *self.0.as_bytes().get(at)? {
-            LONG => self.long_part(at + 1),
-            length => Some(at + 1..at + 1 + usize::from(length)),
-        }
+    fn key(&self, pair: &Bounds) -> &str {
+        &self.text[pair.key as usize..pair.value as usize]
     }
 
-    #[cold]
-    fn long_part(&self, at: usize) -> Option<Range<usize>> {
-        let digits = self.0[at..].split(' ').next()?;
-        let start = at + digits.len() + 1;
-        Some(start..start + digits.parse::<usize>().ok()?)
+    fn value(&self, pair: &Bounds) -> &str {
+        &self.text[pair.value as usize..pair.end as usize]
     }
 
-    #[inline]
-    fn place(&self, start: usize) -> Option<Place> {
-        let key = self.part(start)?;
-        Some(Place { start, value: self.part(key.end)?, key })
-    }
-
-    #[inline]
-    fn places(&self) -> impl Iterator<Item = Place> {
-        std::iter::successors(self.place(0), |last| self.place(last.value.end))
-    }
-
-    fn bytes(&self, range: Range<usize>) -> &[u8] {
-        &self.0.as_bytes()[range]
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.places().map(|place| (&self.0[place.key], &self.0[place.value]))
-    }
-
-    #[inline(never)]
-    fn find(&self, key: &str) -> Option<Place> {
-        let mut place = self.place(0)?;
-        while place.key.len() != key.len() || self.bytes(place.key.clone()) != key.as_bytes() {
-            place = self.place(place.value.end)?;
-        }
-        Some(place)
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> + Clone {
+        self.pairs.iter().map(|pair| (self.key(pair), self.value(pair)))
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.find(key).map(|place| &self.0[place.value])
+        let position = self.pairs.binary_search_by(|pair| self.key(pair).cmp(key)).ok()?;
+        Some(self.value(&self.pairs[position]))
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
     }
 
     /// Without those that change at each release, and so would leave a selector behind.
@@ -101,50 +92,27 @@ impl Labels {
     }
 
     /// The pairs that `other` lacks.
-    #[inline(never)]
-    pub fn beyond(&self, other: &Self) -> SmallVec<[(&str, &str); 4]> {
-        let (mut extra, mut theirs) = (SmallVec::new(), 0);
-        for own in self.places() {
-            // Mostly the pairs run side by side.
-            let pair = self.bytes(own.start..own.value.end);
-            if other.0.as_bytes()[theirs..].starts_with(pair) {
-                theirs += pair.len();
-                continue;
-            }
-            let (key, value) = (&self.0[own.key], &self.0[own.value]);
-            let mut is_shared = false;
-            while let Some(place) = other.place(theirs).filter(|place| other.bytes(place.key.clone()) <= key.as_bytes())
-            {
-                (is_shared, theirs) = (other.bytes(place.start..place.value.end) == pair, place.value.end);
-            }
-            if !is_shared {
-                extra.push((key, value));
-            }
-        }
-        extra
+    pub fn missing_from(&self, other: &Self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter().filter(|&(key, value)| other.get(key) != Some(value))
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        other.beyond(self).is_empty()
+        other.missing_from(self).next().is_none()
     }
 
-    /// Whether the two sets are equal once `key` is left out of both.
-    pub fn equals_apart_from(&self, key: &str, other: &Self) -> bool {
-        let gap = |labels: &Self| labels.find(key).map(|place| place.start..place.value.end);
-        let (own, theirs) = (gap(self), gap(other));
-        // A set that lacks the key would have it where the other one does.
-        let nowhere = own.as_ref().or(theirs.as_ref()).map_or(0..0, |gap| gap.start..gap.start);
-        let (own, theirs) = (own.unwrap_or(nowhere.clone()), theirs.unwrap_or(nowhere));
-        self.0.get(..own.start) == other.0.get(..theirs.start) && self.0.get(own.end..) == other.0.get(theirs.end..)
+    /// Whether the two sets are equal once `ignored` is left out of both.
+    pub fn equals_apart_from(&self, ignored: &str, other: &Self) -> bool {
+        let counts = |&(key, _): &(&str, &str)| key != ignored;
+        self.iter().filter(counts).eq(other.iter().filter(counts))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.pairs.is_empty()
     }
 
     /// Roughly the memory that the set and its index entries take.
-    pub fn weight(&self) -> usize {
-        2 * self.0.len()
+    pub fn bytes(&self) -> usize {
+        self.text.len() + 48 * self.pairs.len()
     }
 }
 
@@ -172,8 +140,8 @@ mod tests {
             assert!(packed.iter().eq(own.clone()));
             assert!(texts.iter().all(|key| packed.get(key) == own.get(key.as_str()).copied()));
             let extra = own.clone().into_iter().filter(|(key, value)| other.get(key) != Some(value));
-            assert!(packed.beyond(&theirs).into_iter().eq(extra));
-            let rest = |labels: &Labels| Labels::new(labels.iter().filter(|pair| pair.0 != "a"));
+            assert!(packed.missing_from(&theirs).eq(extra));
+            let rest = |labels: &Labels| Labels::new(labels.iter().filter(|&(key, _)| key != "a"));
             assert!(packed.equals_apart_from("a", &rest(&packed)) && rest(&packed).equals_apart_from("a", &packed));
             assert_eq!(packed.equals_apart_from("a", &theirs), rest(&packed) == rest(&theirs));
         }

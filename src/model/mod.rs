@@ -1,37 +1,24 @@
-//! Selectors, pod groups and the disruption controller's arithmetic.
-//!
-//! Nothing here knows a client, a runtime, a file or a clock.
-//!
-//! A review runs once through code that is no longer cached, so its cost follows the size of that code. That is why
-//! lookups are `#[inline(never)]`, and why small vectors are filled with `push` rather than a copy of `collect` each.
+//! Selectors, workloads and the disruption controller's arithmetic.
 
 mod budget;
+mod counts;
 mod id;
 mod labels;
-mod namespace;
 mod object;
-mod room;
-mod scene;
-mod search;
+mod pod;
 mod selector;
 mod status;
-mod table;
-mod tag;
-mod unit;
-mod view;
+mod workload_pods;
 
 pub use budget::{Amount, Budget, Threshold, UnhealthyPolicy};
+pub use counts::{DisruptionCounts, PodTotals, Shortage};
 pub use id::{Id, Kind};
-pub use labels::{JOB_NAME, Labels, POD_INDEX, POD_NAME};
-pub use namespace::Namespace;
-pub use object::{Autoscaler, Hook, Object, Pod, ReleaseMarks, Size, Template, Workload};
-pub use room::{Room, Shortage};
-pub use scene::{Meeting, Rival, Scene, Share};
-pub use search::put_in_order;
+pub use labels::{Labels, well_known};
+pub use object::{Autoscaler, Hook, Object, ReleaseMarks, Size, Template, Workload};
+pub use pod::{Phase, Pod, PodGroup, PodGroupKey, ordinal_of};
 pub use selector::{Operator, Requirement, Selector};
-pub use status::{BudgetStatus, Condition, NodeStatus, Placement, PodStatus, Taint};
-pub use unit::{Role, Unit};
-pub use view::View;
+pub use status::{BudgetStatus, Condition, Deletion, NodeStatus, Placement, PodStatus, Taint};
+pub use workload_pods::{LivePods, PodMatch, Role, SelectedPods, WorkloadPods};
 
 /// Names and label values are short, so most need no allocation.
 pub type Text = compact_str::CompactString;

@@ -1,4 +1,4 @@
-//! The few facts about workloads, autoscalers and pods that a verdict can depend on.
+//! The few facts about workloads and autoscalers that a verdict can depend on.
 
 use std::{num::NonZeroU64, sync::Arc};
 
@@ -148,12 +148,18 @@ impl Workload {
         Self { size: Size::Replicas(replicas), replicas_defaulted_at: None, ..self.clone() }
     }
 
-    /// If it runs the template of `id`, whether it also scales `id` to zero.
-    pub fn borrows(&self, id: &Id) -> Option<bool> {
-        match &self.template {
-            Template::Borrowed { from, scales_down } if from == id => Some(*scales_down),
-            _ => None,
-        }
+    /// The labels of its own pod template.
+    pub fn template_labels(&self) -> Option<&Labels> {
+        if let Template::Labels(labels) = &self.template { Some(labels) } else { None }
+    }
+
+    pub fn borrows_template_of(&self, id: &Id) -> bool {
+        matches!(&self.template, Template::Borrowed { from, .. } if from == id)
+    }
+
+    /// Whether it runs the template of `id` and scales `id` to zero.
+    pub fn retires(&self, id: &Id) -> bool {
+        matches!(&self.template, Template::Borrowed { from, scales_down: true } if from == id)
     }
 
     /// The workload that this one is a revision or a run of.
@@ -215,13 +221,4 @@ impl Autoscaler {
     pub fn ceiling_field(&self) -> &'static str {
         if self.id.kind == Kind::Hpa { "maxReplicas" } else { "maxReplicaCount" }
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Pod {
-    pub name: Text,
-    /// Its controller, or the pod itself.
-    pub owner: Id,
-    pub labels: Labels,
-    pub finished: bool,
 }

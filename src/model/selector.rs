@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{Labels, Text, tag::Tag};
+use super::{Labels, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize)]
 pub enum Operator {
@@ -79,18 +79,21 @@ impl fmt::Display for Requirement {
 }
 
 /// Stands for a label value that no selector can name, since it is not a valid one.
-pub const UNNAMED: &str = "*";
+pub const ANY_OTHER_VALUE: &str = "*";
 
 /// All of its requirements must hold, so an empty one takes every pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Selector(Box<[Requirement]>);
+pub struct Selector {
+    /// In key order.
+    requirements: Box<[Requirement]>,
+}
 
 impl FromIterator<Requirement> for Selector {
     fn from_iter<I: IntoIterator<Item = Requirement>>(requirements: I) -> Self {
         let mut requirements: Vec<_> = requirements.into_iter().collect();
         requirements.sort_unstable();
         requirements.dedup();
-        Self(requirements.into())
+        Self { requirements: requirements.into() }
     }
 }
 
@@ -105,48 +108,41 @@ impl Selector {
     }
 
     pub fn requirements(&self) -> &[Requirement] {
-        &self.0
+        &self.requirements
     }
 
     pub fn and(&self, requirement: Requirement) -> Self {
-        self.0.iter().cloned().chain([requirement]).collect()
+        self.requirements.iter().cloned().chain([requirement]).collect()
     }
 
     pub fn matches(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
+        self.requirements.iter().all(|requirement| requirement.accepts(labels.get(&requirement.key)))
     }
 
     /// The requirements that list their values, which an index can look up.
     pub fn listed(&self) -> impl Iterator<Item = &Requirement> {
-        self.0.iter().filter(|requirement| requirement.operator == Operator::In)
+        self.requirements.iter().filter(|requirement| requirement.operator == Operator::In)
     }
 
-    /// The listed requirement whose tags draw the smallest crowd.
-    #[inline(never)]
-    pub(super) fn rarest(&self, crowd: &dyn Fn(Tag) -> usize) -> Option<&Requirement> {
-        let mut rarest = None;
-        for listed in self.listed() {
-            let count: usize = Tag::of_values(listed).map(crowd).sum();
-            if rarest.is_none_or(|(_, fewest)| count < fewest) {
-                rarest = Some((listed, count));
-            }
-        }
-        rarest.map(|rarest| rarest.0)
+    fn on_key(&self, key: &str) -> &[Requirement] {
+        let start = self.requirements.partition_point(|own| own.key.as_str() < key);
+        let end = self.requirements.partition_point(|own| own.key.as_str() <= key);
+        &self.requirements[start..end]
     }
 
     fn accepts(&self, key: &str, value: Option<&str>) -> bool {
-        self.0.iter().filter(|own| own.key == key).all(|own| own.accepts(value))
+        self.on_key(key).iter().all(|own| own.accepts(value))
     }
 
-    /// Every value of `key` that this selector or `other` can tell apart.
+    /// Every value of `other`'s key that this selector or `other` can tell apart.
     fn distinct_values<'a>(&'a self, other: &'a Requirement) -> impl Iterator<Item = Option<&'a str>> {
-        let on_key = self.0.iter().filter(|own| own.key == other.key).chain([other]);
-        on_key.flat_map(Requirement::values).map(|value| Some(value.as_str())).chain([Some(UNNAMED), None])
+        let listed = self.on_key(&other.key).iter().chain([other]).flat_map(Requirement::values);
+        listed.map(|value| Some(value.as_str())).chain([Some(ANY_OTHER_VALUE), None])
     }
 
     /// Whether any labels at all would match.
     pub fn is_satisfiable(&self) -> bool {
-        self.0.iter().all(|own| self.distinct_values(own).any(|value| self.accepts(&own.key, value)))
+        self.requirements.iter().all(|own| self.distinct_values(own).any(|value| self.accepts(&own.key, value)))
     }
 
     /// Whether some pod could match this selector, and every such pod matches `outer` too.
@@ -154,13 +150,13 @@ impl Selector {
         let implied = |theirs: &Requirement| {
             self.distinct_values(theirs).all(|value| theirs.accepts(value) || !self.accepts(&theirs.key, value))
         };
-        outer.0.iter().all(implied) && self.is_satisfiable()
+        outer.requirements.iter().all(implied) && self.is_satisfiable()
     }
 }
 
 impl fmt::Display for Selector {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (position, requirement) in self.0.iter().enumerate() {
+        for (position, requirement) in self.requirements.iter().enumerate() {
             write!(out, "{}{requirement}", if position == 0 { "" } else { "," })?;
         }
         Ok(())

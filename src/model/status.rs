@@ -26,10 +26,18 @@ pub struct PodStatus {
     pub grace_seconds: u32,
     pub mirror: bool,
     pub local_storage: bool,
-    /// For a terminating pod: when it should have gone, in Unix seconds, and a finalizer if it has one.
-    pub deletion: Option<Box<(i64, Option<Text>)>>,
+    /// Set for a terminating pod.
+    pub deletion: Option<Box<Deletion>>,
     /// `None` where it asks for no node label and tolerates no taint of the cluster's own.
     pub placement: Option<Box<Placement>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Deletion {
+    /// When the pod should have gone, in Unix seconds.
+    pub due: i64,
+    /// The first, if it has any.
+    pub finalizer: Option<Text>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -50,10 +58,10 @@ pub struct Taint {
 pub struct BudgetStatus {
     /// Whether the controller has seen the latest spec.
     pub observed: bool,
-    pub allowed: u32,
-    pub healthy: u32,
-    pub required: u32,
-    pub expected: u32,
+    pub disruptions_allowed: u32,
+    pub current_healthy: u32,
+    pub desired_healthy: u32,
+    pub expected_pods: u32,
     /// The controller's message, if it could not count the pods.
     pub sync_failure: Option<String>,
 }
@@ -61,7 +69,7 @@ pub struct BudgetStatus {
 impl BudgetStatus {
     /// The evictions that the Eviction API will grant.
     pub fn usable(&self) -> u32 {
-        if self.observed { self.allowed } else { 0 }
+        if self.observed { self.disruptions_allowed } else { 0 }
     }
 }
 
@@ -79,8 +87,8 @@ pub struct NodeStatus {
 
 impl NodeStatus {
     pub fn would_take(&self, pod: &PodStatus) -> bool {
-        let (anywhere, fits) =
-            (Placement::default(), |wanted: &Option<Text>, found| wanted.is_none() || wanted == found);
+        let anywhere = Placement::default();
+        let fits = |wanted: &Option<Text>, found| wanted.is_none() || wanted == found;
         let Placement { node_selector, tolerations } = pod.placement.as_deref().unwrap_or(&anywhere);
         let tolerated = self.taints.iter().all(|taint| {
             tolerations.iter().any(|own| {

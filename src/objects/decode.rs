@@ -4,8 +4,11 @@ use super::{
     Metadata,
     raw::{Count, LabelSelector, RawObject, Reference, Spec, Status},
 };
-use crate::model::{
-    Autoscaler, Budget, Id, Kind, Object, Pod, Requirement, Selector, Size, Template, Threshold, Workload,
+use crate::{
+    model::{
+        Autoscaler, Budget, Id, Kind, Object, Phase, Pod, Requirement, Selector, Size, Template, Threshold, Workload,
+    },
+    store::Stored,
 };
 
 impl RawObject {
@@ -27,14 +30,13 @@ impl RawObject {
     }
 
     /// The same, with its version.
-    pub fn into_versioned(self, kind: &Kind) -> Result<Option<(Object, u64)>, String> {
+    pub fn into_stored(self, kind: &Kind) -> Result<Option<Stored>, String> {
         let version = self.metadata.version();
-        Ok(self.into_object(kind.clone())?.map(|object| (object, version)))
+        Ok(self.into_object(kind.clone())?.map(|object| Stored { object, version }))
     }
 
     pub fn into_pod(self) -> Option<Pod> {
-        let finished = is_finished(self.status.and_then(|status| status.phase).as_deref());
-        self.metadata.into_pod(finished)
+        self.metadata.into_pod(phase_of(self.status.and_then(|status| status.phase).as_deref()))
     }
 
     /// A Scale leaves out a count of 0.
@@ -44,12 +46,12 @@ impl RawObject {
 }
 
 /// Whether its status gives a current revision, a number of nodes, or an end.
-pub(super) fn has_telling_status(kind: &Kind) -> bool {
+fn has_telling_status(kind: &Kind) -> bool {
     matches!(kind, Kind::StatefulSet | Kind::Rollout | Kind::DaemonSet | Kind::Job | Kind::Custom(_))
 }
 
-pub(super) fn is_finished(phase: Option<&str>) -> bool {
-    matches!(phase, Some("Succeeded" | "Failed"))
+pub(super) fn phase_of(phase: Option<&str>) -> Phase {
+    if matches!(phase, Some("Succeeded" | "Failed")) { Phase::Finished } else { Phase::Active }
 }
 
 fn or(count: Option<Count>, default: u32) -> u32 {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::{
     lint::WAIVER_PREFIX,
-    model::{Hook, Id, Kind, Labels, Pod, ReleaseMarks, Text, stable_hash},
+    model::{Hook, Id, Kind, Labels, Phase, Pod, ReleaseMarks, Text, stable_hash},
 };
 
 #[derive(Deserialize)]
@@ -164,10 +164,10 @@ impl Metadata {
     }
 
     /// `None` for a pod that is no part of the steady state: one on its way out, or a hook's own.
-    pub fn into_pod(self, finished: bool) -> Option<Pod> {
+    pub fn into_pod(self, phase: Phase) -> Option<Pod> {
         let owner = self.pod_owner();
         let passing = self.is_being_deleted() || (owner.kind == Kind::Pod && self.hook().is_some());
-        (!passing).then(|| Pod { name: self.name().into(), owner, labels: self.labels, finished })
+        (!passing).then(|| Pod { name: self.name().into(), owner, labels: self.labels, phase })
     }
 }
 
@@ -238,5 +238,5 @@ impl<'de> Deserialize<'de> for Annotations {
     }
 }
 
-pub(super) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const REPLICAS_KEY: &[u8] = b"\"replicas\":";

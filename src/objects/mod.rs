@@ -3,7 +3,6 @@
 //! The structs name only the fields that matter, so a decoder skips the rest without building it.
 
 mod decode;
-mod lean;
 mod metadata;
 mod raw;
 mod status;

@@ -4,11 +4,11 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Metadata, RawObject,
-    decode::is_finished,
+    decode::phase_of,
     metadata::{labels, unix_seconds},
     raw::{Status, StatusCondition},
 };
-use crate::model::{BudgetStatus, Condition, Labels, NodeStatus, Placement, PodStatus, Taint, Text};
+use crate::model::{BudgetStatus, Condition, Deletion, Labels, NodeStatus, Phase, Placement, PodStatus, Taint, Text};
 
 #[derive(Deserialize)]
 pub struct RawPod {
@@ -94,7 +94,7 @@ impl RawPod {
         let Self { metadata, spec, status } = self;
         let condition = match status.phase.as_deref() {
             _ if metadata.is_being_deleted() => Condition::Terminating,
-            phase if is_finished(phase) => Condition::Finished,
+            phase if phase_of(phase) == Phase::Finished => Condition::Finished,
             Some("Pending") => Condition::Pending,
             _ if readiness(&status.conditions) == Some("True") => Condition::Ready,
             _ => Condition::Unready,
@@ -111,7 +111,8 @@ impl RawPod {
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(30).clamp(0, u32::MAX.into()) as u32,
             mirror: metadata.annotation("kubernetes.io/config.mirror").is_some(),
             local_storage: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
-            deletion: due.map(|due| Box::new((due, metadata.finalizers.iter().flatten().next().cloned()))),
+            deletion: due
+                .map(|due| Box::new(Deletion { due, finalizer: metadata.finalizers.iter().flatten().next().cloned() })),
             placement: (!placement.node_selector.is_empty() || !placement.tolerations.is_empty())
                 .then(|| placement.into()),
         }
@@ -126,10 +127,10 @@ impl RawObject {
         let failure = conditions.iter().flatten().find(|found| found.reason.as_deref() == Some("SyncFailed"));
         BudgetStatus {
             observed: observed_generation.as_ref().and_then(serde_json::Value::as_i64) >= self.metadata.generation,
-            allowed: status.disruptions_allowed.unwrap_or_default(),
-            healthy: status.current_healthy.unwrap_or_default(),
-            required: status.desired_healthy.unwrap_or_default(),
-            expected: status.expected_pods.unwrap_or_default(),
+            disruptions_allowed: status.disruptions_allowed.unwrap_or_default(),
+            current_healthy: status.current_healthy.unwrap_or_default(),
+            desired_healthy: status.desired_healthy.unwrap_or_default(),
+            expected_pods: status.expected_pods.unwrap_or_default(),
             sync_failure: failure.map(|failure| failure.message.as_deref().unwrap_or_default().into()),
         }
     }

@@ -11,7 +11,7 @@ use crate::{
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let mut annotate = |severity: Severity, title: &str, place: Option<&Place>, message: &str| {
         let command = if severity == Severity::Note { "notice" } else { severity.name() };
-        let place = place.map(|place| report.locate(place)).filter(|(file, _)| *file != File::STANDARD_INPUT);
+        let place = place.map(|place| report.locate(place)).filter(|&(file, _)| file != File::STANDARD_INPUT);
         let place = place.map(|(file, at)| format!("file={},line={},col={},", property(file), at.line, at.column));
         writeln!(out, "::{command} {}title={}::{}", place.unwrap_or_default(), property(title), data(message))
     };

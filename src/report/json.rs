@@ -77,9 +77,9 @@ pub fn write<'a>(report: &'a Report, out: &mut impl Write) -> io::Result<()> {
         related: finding.related.iter().map(ToString::to_string).collect(),
         location: at.as_ref().map(location),
         fixes: finding.fixes.iter().map(|fix| Remedy { description: fix.to_string(), yaml: fix.yaml() }).collect(),
-        waived: if let Some(Excuse::Waived(reason)) = &finding.excuse { Some(reason) } else { None },
-        exempt: finding.excuse == Some(Excuse::Exempt),
-        operator: finding.operator.as_deref(),
+        waived: if let Some(Excuse::Waived(reason)) = &finding.standing.excuse { Some(reason) } else { None },
+        exempt: finding.standing.excuse == Some(Excuse::Exempt),
+        operator: finding.standing.operator.as_deref(),
         denied_in: *denied_in,
     };
     let note =

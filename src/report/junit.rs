@@ -7,7 +7,7 @@ use std::{
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Entry, Report, plain};
+use super::{CheckedBudget, Entry, Report, plain};
 
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let mut suite = TestSuite::new("drainguard");
@@ -29,9 +29,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     suite.add_test_cases(report.excused.iter().map(|entry| case(entry, TestCaseStatus::skipped())));
     let with_findings: BTreeSet<_> =
         report.entries.iter().chain(&report.excused).map(|entry| (&entry.namespace, entry.finding.budget())).collect();
-    for (namespace, name) in
-        report.budgets.iter().filter(|(namespace, name)| !with_findings.contains(&(namespace, Some(name))))
-    {
+    let is_clean = |budget: &&CheckedBudget| !with_findings.contains(&(&budget.namespace, Some(&budget.name)));
+    for CheckedBudget { namespace, name } in report.budgets.iter().filter(is_clean) {
         let mut case = TestCase::new(plain(&format!("{namespace}/{name}")), TestCaseStatus::success());
         case.set_classname(plain(namespace));
         suite.add_test_case(case);

@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use crate::{
     lint::{Excuse, Finding, Mode, Severity, count},
     manifest::{File, Place, Position, Remark},
-    model::Text,
+    model::{Budget, Text},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -31,10 +31,26 @@ pub struct Entry {
     pub finding: Finding,
     /// The offending field, for a finding in a file.
     pub at: Option<Place>,
-    /// Further places, each with a label.
-    pub also: Vec<(Place, String)>,
+    pub also: Vec<LabelledPlace>,
     /// In an audit, the mildest mode in which the webhook would have refused to create the budget.
     pub denied_in: Option<Mode>,
+}
+
+pub struct LabelledPlace {
+    pub place: Place,
+    pub label: String,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct CheckedBudget {
+    namespace: Text,
+    name: Text,
+}
+
+impl CheckedBudget {
+    pub fn new(namespace: &str, budget: &Budget) -> Self {
+        Self { namespace: namespace.into(), name: budget.id.name.clone() }
+    }
 }
 
 impl Entry {
@@ -49,7 +65,7 @@ impl Entry {
 
     /// Whether it is waived, exempt or an operator's.
     fn standing(&self) -> Option<String> {
-        match (&self.finding.excuse, &self.finding.operator) {
+        match (&self.finding.standing.excuse, &self.finding.standing.operator) {
             (Some(Excuse::Waived(reason)), _) => Some(format!("waived: {reason}")),
             (Some(Excuse::Exempt), _) => Some("exempt in the config".into()),
             (None, operator) => operator.as_ref().map(|operator| format!("managed by {operator}")),
@@ -71,8 +87,7 @@ pub struct Report {
     /// What kept part of the job from being done.
     pub problems: Vec<Remark>,
     pub notices: Vec<Remark>,
-    /// The budgets that were checked, by namespace and name.
-    pub budgets: Vec<(Text, Text)>,
+    pub budgets: Vec<CheckedBudget>,
     pub skipped: Vec<String>,
     pub files: Vec<File>,
     pub is_audit: bool,
@@ -81,6 +96,10 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn add(&mut self, entry: Entry) {
+        if entry.finding.standing.excuse.is_some() { self.excused.push(entry) } else { self.entries.push(entry) }
+    }
+
     pub fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
         match format {
             Format::Text => text::write(self, out),

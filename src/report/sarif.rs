@@ -28,8 +28,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let problems = report.problems.iter().map(|problem| notification("error", problem));
     let notifications: Vec<_> =
         problems.chain(report.notices.iter().map(|notice| notification("note", notice))).collect();
-    let counted = report.entries.iter().map(|entry| result(report, entry, false));
-    let results: Vec<_> = counted.chain(report.excused.iter().map(|entry| result(report, entry, true))).collect();
+    let counted = report.entries.iter().map(|entry| result(report, entry));
+    let results: Vec<_> = counted.chain(report.excused.iter().map(|entry| suppressed(report, entry))).collect();
     let run = json!({
         "tool": {"driver": {"name": "drainguard", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Vec<_>>()}},
         "invocations": [{"executionSuccessful": report.problems.is_empty(), "toolExecutionNotifications": notifications}],
@@ -42,7 +42,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     )
 }
 
-fn result(report: &Report, entry: &Entry, is_excused: bool) -> Value {
+fn result(report: &Report, entry: &Entry) -> Value {
     let finding = &entry.finding;
     let name = format!("{}/{}", entry.namespace, finding.subject);
     let mut location = json!({"logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}]});
@@ -50,8 +50,10 @@ fn result(report: &Report, entry: &Entry, is_excused: bool) -> Value {
         location["physicalLocation"] = physical(report, place);
     }
     let related = entry.also.iter().enumerate();
-    let related = related.map(|(id, (place, label))| json!({"id": id, "physicalLocation": physical(report, place), "message": {"text": label}}));
-    let mut result = json!({
+    let related = related.map(|(id, also)| {
+        json!({"id": id, "physicalLocation": physical(report, &also.place), "message": {"text": also.label}})
+    });
+    json!({
         "ruleId": finding.rule.name(),
         "ruleIndex": finding.rule as usize,
         "level": finding.severity,
@@ -59,10 +61,12 @@ fn result(report: &Report, entry: &Entry, is_excused: bool) -> Value {
         "message": {"text": entry.full_message().replace('[', "\\[").replace(']', "\\]")},
         "locations": [location],
         "relatedLocations": related.collect::<Vec<_>>(),
-    });
-    if is_excused {
-        result["suppressions"] = json!([{"kind": "inSource", "justification": entry.standing()}]);
-    }
+    })
+}
+
+fn suppressed(report: &Report, entry: &Entry) -> Value {
+    let mut result = result(report, entry);
+    result["suppressions"] = json!([{"kind": "inSource", "justification": entry.standing()}]);
     result
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer};
 
-use super::{Entry, Report, plain, snippet};
+use super::{Entry, LabelledPlace, Report, plain, snippet};
 use crate::{
     lint::{Mode, Rule, Severity, count, list},
     manifest::Remark,
@@ -91,7 +91,7 @@ fn diagnostic(report: &Report, entry: &Entry) -> Group<'static> {
     let others = entry
         .also
         .iter()
-        .map(|(place, label)| snippet::of(report, place, AnnotationKind::Context, Some(label.clone())));
+        .map(|LabelledPlace { place, label }| snippet::of(report, place, AnnotationKind::Context, Some(label.clone())));
     let object = entry
         .at
         .is_none()

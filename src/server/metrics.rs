@@ -10,16 +10,16 @@ use prometheus_client::{
         MetricType,
         counter::{ConstCounter, Counter},
         family::Family,
-        gauge::ConstGauge,
+        gauge::{ConstGauge, Gauge},
         histogram::Histogram,
     },
     registry::Registry,
 };
 
-use super::monitor::Monitor;
 use crate::{
     admission::{Outcome, Review, Reviewer, Verdict},
     cluster::{Health, Index},
+    monitor::{BudgetError, Monitor},
     tls::Credentials,
 };
 
@@ -32,6 +32,18 @@ pub struct Metrics {
     findings: Family<Label, Counter>,
     refusals: Family<[(&'static str, u16); 1], Counter>,
     latency: Histogram,
+    in_progress: Gauge,
+}
+
+/// A review that has not been answered yet.
+pub struct InProgress<'a> {
+    metrics: &'a Metrics,
+}
+
+impl Drop for InProgress<'_> {
+    fn drop(&mut self) {
+        self.metrics.in_progress.dec();
+    }
 }
 
 impl Metrics {
@@ -53,8 +65,15 @@ impl Metrics {
         registry.register("review_findings", "Findings returned, by the verdict of their review", findings.clone());
         registry.register("refused_requests", "Requests that were not reviewed, by status code", refusals.clone());
         registry.register("review_duration_seconds", "From a review's first byte to its verdict", latency.clone());
+        let in_progress = Gauge::default();
+        registry.register("reviews_in_progress", "Reviews that wait for their verdict", in_progress.clone());
         registry.register_collector(Box::new(Gauges { index, monitor, reviewer, credentials }));
-        Self { registry, reviews, findings, refusals, latency }
+        Self { registry, reviews, findings, refusals, latency, in_progress }
+    }
+
+    pub fn begin_review(&self) -> InProgress<'_> {
+        self.in_progress.inc();
+        InProgress { metrics: self }
     }
 
     pub fn count_review(&self, review: &Review, verdict: &Verdict, took: Duration) {
@@ -125,12 +144,7 @@ impl Collector for Gauges {
             counters(|health| health.undecodable),
         )?;
         // 48 bits survive Prometheus's floating point.
-        let checksum = self
-            .index
-            .checksums()
-            .into_iter()
-            .filter(|found| found.1 != 0)
-            .fold(0, |sum, found| sum ^ crate::model::stable_hash(found));
+        let checksum = self.index.checksum();
         single(
             out,
             "index_checksum",
@@ -152,9 +166,9 @@ impl Collector for Gauges {
             )?;
         }
 
-        let judged = self.monitor.results();
+        let judged = self.monitor.judgements();
         let errors = judged.iter().flat_map(|(namespace, judgement)| {
-            judgement.errors.iter().map(move |(budget, rule, standing)| {
+            judgement.errors.iter().map(move |BudgetError { budget, rule, standing }| {
                 (
                     [
                         ("namespace", namespace.as_str()),
@@ -168,15 +182,15 @@ impl Collector for Gauges {
         });
         family(out, ("budget_error", "1 for each error that a stored budget has now.", Gauge), errors)?;
         let mut counts = std::collections::BTreeMap::new();
-        for (&(rule, severity), count) in judged.iter().flat_map(|(_, judgement)| &judgement.counts) {
-            *counts.entry([("rule", rule.name()), ("severity", severity.name())]).or_insert(0) += count;
+        for (kind, count) in judged.values().flat_map(|judgement| &judgement.counts) {
+            *counts.entry([("rule", kind.rule.name()), ("severity", kind.severity.name())]).or_insert(0) += count;
         }
         family(
             out,
             ("findings", "Present findings in the cluster.", Gauge),
             counts.into_iter().map(|(labels, count)| (labels, ConstGauge::new(count))),
         )?;
-        let budgets: i64 = judged.iter().map(|(_, judgement)| judgement.budgets).sum();
+        let budgets: i64 = judged.values().map(|judgement| judgement.budgets).sum();
         single(out, "budgets", "Budgets judged.", ConstGauge::new(budgets))
     }
 }

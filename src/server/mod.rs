@@ -5,17 +5,16 @@ mod body;
 mod connections;
 mod listener;
 mod metrics;
-mod monitor;
-mod owners;
 mod webhook;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use tokio::{
     net::TcpListener,
     runtime::{Builder, Runtime},
     signal::unix::{SignalKind, signal},
+    sync::oneshot,
 };
 
 pub use listener::{Listener, Shutdown};
@@ -25,10 +24,10 @@ use crate::{
     admission::Reviewer,
     cluster::{self, Access, Index, LiveReader, Scales},
     lint::Settings,
+    monitor::{self, Monitor},
     tls::{self, Credentials, Files, Publisher, Trust},
 };
 use metrics::Metrics;
-use monitor::Monitor;
 use webhook::Webhook;
 
 /// A review takes microseconds, so more threads would only hold more memory.
@@ -41,9 +40,14 @@ pub struct Options {
     pub settings: Settings,
     pub files: Option<Files>,
     pub client_ca: Option<PathBuf>,
-    /// The webhook configuration to publish a private path in.
-    pub publish: Option<(String, Trust)>,
+    pub publish: Option<Publication>,
     pub shutdown_delay: Duration,
+}
+
+/// Where to publish a private path, and with which CA.
+pub struct Publication {
+    pub webhook_configuration: String,
+    pub trust: Trust,
 }
 
 /// The runtime on which reviews are answered.
@@ -53,7 +57,7 @@ pub fn review_runtime() -> std::io::Result<Runtime> {
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
-    // Lists, scrapes and judging the whole index have a thread of their own, so no review queues behind them.
+    // Lists and scrapes have a thread of their own, so no review queues behind them.
     let background = Builder::new_multi_thread().worker_threads(1).thread_name("background").enable_all().build()?;
     let reviews = review_runtime()?;
     let (credentials, shutdown) = (Arc::new(Credentials::default()), Shutdown::default());
@@ -76,7 +80,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     tracing::info!(listen = %webhook_socket.local_addr()?, admin = %admin_socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving");
 
     match options.publish {
-        Some((name, trust)) => {
+        Some(Publication { webhook_configuration: name, trust }) => {
             let publishing = Publisher::new(api.clone(), name, trust, credentials.clone()).run();
             // A replica that is being uninstalled must not put anything back.
             background.spawn(shutdown.announced.clone().run_until_cancelled_owned(publishing));
@@ -85,12 +89,13 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     }
     let admin = admin::router(index.clone(), credentials.clone(), metrics.clone(), shutdown.clone());
     background.spawn(Listener::plain(admin_socket).serve(admin, Shutdown::default()));
+    let judging = start_monitor(monitor.clone())?;
     let mut watching = background.spawn(async move {
-        futures::join!(
-            cluster::run_feeds(&api, &index),
-            monitor.keep_judging(),
-            owners::keep_reading_scales(&api, &scales, &monitor, &index)
-        );
+        tokio::select! {
+            _ = cluster::run_feeds(&api, &index) => {}
+            _ = monitor::keep_reading_scales(&api, &scales, &monitor, &index) => {}
+            _ = judging => {}
+        }
     });
     let router = Webhook { reviewer, credentials, metrics }.router();
     let serving = reviews.spawn(Listener::tls(webhook_socket, tls).serve(router, shutdown.clone()));
@@ -101,7 +106,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
             _ = terminate.recv() => options.shutdown_delay,
             _ = interrupt.recv() => Duration::ZERO,
             // An index that has stopped must not go on passing for a current one.
-            ended = &mut watching => return ended.context("the watches have stopped"),
+            _ = &mut watching => bail!("the watches or the monitor have stopped"),
         };
         tracing::info!(delay_seconds = delay.as_secs(), "shutting down");
         shutdown.announced.cancel();
@@ -109,6 +114,16 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         shutdown.closing.cancel();
         Ok(serving.await?)
     })
+}
+
+/// The receiver wakes if the monitor's thread ends.
+fn start_monitor(monitor: Arc<Monitor>) -> std::io::Result<oneshot::Receiver<()>> {
+    let (alive, ended) = oneshot::channel();
+    std::thread::Builder::new().name("monitor".into()).spawn(move || {
+        let _alive = alive;
+        monitor.keep_judging()
+    })?;
+    Ok(ended)
 }
 
 async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {

@@ -7,7 +7,7 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use http::{HeaderValue, Method, StatusCode, Version, header};
+use http::{HeaderValue, Method, StatusCode, header};
 use tokio::time::Instant;
 
 use super::{body, metrics::Metrics};
@@ -22,25 +22,37 @@ pub struct Webhook {
     pub(super) metrics: Arc<Metrics>,
 }
 
+/// The answer to a request that gets no review.
+pub(super) struct Refusal {
+    code: StatusCode,
+    cause: String,
+}
+
+impl Refusal {
+    pub fn new(code: StatusCode, cause: &str) -> Self {
+        Self { code, cause: format!("{cause}\n") }
+    }
+}
+
 impl Webhook {
     pub(super) fn router(self) -> Router {
         // The path is private and may change, so it is no route.
         Router::new().fallback(handle).with_state(Arc::new(self))
     }
 
-    async fn answer(&self, request: Request) -> Result<Response, (StatusCode, String)> {
+    async fn answer(&self, request: Request) -> Result<Response, Refusal> {
         if !self.credentials.admits(request.uri().path()) {
-            return Err((StatusCode::NOT_FOUND, "there is nothing at this path\n".into()));
+            return Err(Refusal::new(StatusCode::NOT_FOUND, "there is nothing at this path"));
         }
         if request.method() != Method::POST {
-            return Err((StatusCode::METHOD_NOT_ALLOWED, "a review is sent with POST\n".into()));
+            return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "a review is sent with POST"));
         }
         let started = Instant::now();
         let deadline = started + time_to_answer(request.uri().query());
-        let is_http1 = request.version() < Version::HTTP_2;
-        let body =
-            body::read(request.into_body(), is_http1, deadline).await.map_err(|(code, why)| (code, why.into()))?;
-        let review = Review::decode(&body.bytes).map_err(|cause| (StatusCode::BAD_REQUEST, cause + "\n"))?;
+        let version = request.version();
+        let body = body::read(request.into_body(), version, deadline).await?;
+        let review = Review::decode(&body.bytes).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, &cause))?;
+        let _in_progress = self.metrics.begin_review();
         let verdict = self.reviewer.review(&review, deadline).await;
         self.metrics.count_review(&review, &verdict, started.elapsed());
         log(&review, &verdict);
@@ -50,8 +62,8 @@ impl Webhook {
 
 async fn handle(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
     webhook.answer(request).await.unwrap_or_else(|refusal| {
-        webhook.metrics.count_refusal(refusal.0);
-        refusal.into_response()
+        webhook.metrics.count_refusal(refusal.code);
+        (refusal.code, refusal.cause).into_response()
     })
 }
 
@@ -77,10 +89,10 @@ fn log(review: &Review, verdict: &Verdict) {
     tracing::warn!(
         verdict = verdict.outcome().name(),
         uid = &*review.uid,
-        user = &*review.user().username,
-        operation = review.operation.as_str(),
+        user = &*review.user.username,
+        operation = review.operation.name(),
         dry_run = review.is_dry_run,
-        kind = review.kind.as_str(),
+        kind = review.kind.kind.as_str(),
         namespace = review.namespace.as_str(),
         name = review.name.as_str(),
         rules = verdict.rules.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(","),

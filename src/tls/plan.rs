@@ -34,13 +34,27 @@ impl Lifetimes {
 /// The same wait for a replica that has no working leaf, and so nothing to lose.
 pub const FIRST_SETTLING: i64 = 2;
 
+/// A CA in the webhook configuration, and since when this replica has seen it there.
+#[derive(Clone, Copy, Debug)]
+pub struct Published {
+    pub ca: Ca,
+    pub since: i64,
+}
+
+impl Published {
+    /// Notes that `cas` are published now, and keeps the time of those that were `seen` before.
+    pub fn all(cas: &[Ca], seen: &[Self], now: i64) -> Vec<Self> {
+        let as_seen = |&ca: &Ca| seen.iter().find(|seen| seen.ca == ca).copied().unwrap_or(Self { ca, since: now });
+        cas.iter().map(as_seen).collect()
+    }
+}
+
 pub struct Facts<'a> {
     pub now: i64,
     pub lifetimes: Lifetimes,
     /// The CAs in the Secret.
     pub stored: &'a [Ca],
-    /// The CAs in the webhook configuration, and since when this replica has seen each there.
-    pub published: &'a [(Ca, i64)],
+    pub published: &'a [Published],
     pub leaf: Option<Leaf>,
 }
 
@@ -72,14 +86,15 @@ pub fn next_step(facts: &Facts) -> Step {
     if renewal <= now || valid.len() < stored.len() {
         return Step::Store { keep: valid, add: renewal <= now };
     }
-    let wanted = bundle(now, stored, published.iter().map(|found| found.0));
-    if !wanted.iter().eq(published.iter().map(|found| &found.0)) {
+    let wanted = bundle(now, stored, published.iter().map(|found| found.ca));
+    if !wanted.iter().eq(published.iter().map(|found| &found.ca)) {
         return Step::Publish(wanted);
     }
 
     let working = leaf.filter(|leaf| leaf.expires > now + 1 && wanted.contains(&leaf.issuer));
-    let usable_from =
-        |ca: &Ca, settling| published.iter().find(|found| found.0 == *ca).map_or(i64::MAX, |found| found.1 + settling);
+    let usable_from = |ca: &Ca, settling| {
+        published.iter().find(|found| found.ca == *ca).map_or(i64::MAX, |found| found.since + settling)
+    };
     let settled = valid.iter().rev().find(|ca| usable_from(ca, lifetimes.settling()) <= now);
     // The oldest CA has been known the longest.
     let first = || {
@@ -131,7 +146,7 @@ mod tests {
     struct Replica {
         secret: Option<Stored>,
         config: Option<Stored>,
-        seen: Vec<(Ca, i64)>,
+        seen: Vec<Published>,
         leaf: Option<Leaf>,
     }
 
@@ -140,8 +155,7 @@ mod tests {
             let Some(read_secret) = self.secret.clone() else { return self.secret = Some(secret.clone()) };
             let Some(read_config) = self.config.take() else { return self.config = Some(config.clone()) };
             self.secret = None;
-            let since = |ca: Ca| self.seen.iter().find(|seen| seen.0 == ca).map_or(now, |seen| seen.1);
-            self.seen = read_config.cas.iter().map(|&ca| (ca, since(ca))).collect();
+            self.seen = Published::all(&read_config.cas, &self.seen, now);
             match next_step(&Facts {
                 now,
                 lifetimes: LIFETIMES,

@@ -16,7 +16,7 @@ use super::{
     Credentials,
     authority::Authority,
     files::read_certificates,
-    plan::{self, Ca, Facts, Leaf, Lifetimes, Step},
+    plan::{self, Ca, Facts, Leaf, Lifetimes, Published, Step},
 };
 use crate::cluster::{self, Api, ApiError};
 
@@ -42,7 +42,7 @@ pub struct Publisher {
     name: String,
     trust: Trust,
     credentials: Arc<Credentials>,
-    seen: Vec<(Ca, i64)>,
+    seen: Vec<Published>,
     leaf: Option<Leaf>,
 }
 
@@ -114,8 +114,7 @@ impl Publisher {
         if !published.is_empty() {
             self.credentials.set_path(path);
         }
-        let since = |ca: Ca| self.seen.iter().find(|seen| seen.0 == ca).map_or(now, |seen| seen.1);
-        self.seen = published.iter().map(|&ca| (ca, since(ca))).collect();
+        self.seen = Published::all(&published, &self.seen, now);
 
         let (secret, lifetimes) = match &self.trust {
             Trust::Injected if published.is_empty() => bail!("nothing has written a caBundle to {}", self.name),

@@ -31,8 +31,3 @@ fn the_manifest_reader() {
 fn the_review_decoder() {
     fuzz(&targets::REVIEWS);
 }
-
-#[test]
-fn skimming_an_object() {
-    fuzz(&targets::OBJECTS);
-}

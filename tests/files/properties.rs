@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use drainguard::{
-    inspect,
+    check::check,
+    judge::Judge,
     lint::{Finding, Fix, Linter, Rule, Settings, Severity},
     manifest::Manifests,
-    model::{Id, Kind, Namespace, Object, Scene, View},
+    model::{Id, Kind},
+    store::{Change, Namespace, View},
 };
 use serde_json::Value;
 
@@ -18,8 +20,8 @@ use crate::harness::{
 
 fn findings(text: String) -> Vec<Finding> {
     let settings = Settings::default();
-    let report = inspect::check(
-        &Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH),
+    let report = check(
+        Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH),
         Manifests::of_bytes("release", text.into()),
         "default",
         Default::default(),
@@ -45,13 +47,17 @@ fn the_order_of_documents_never_changes_the_findings() {
 fn a_layer_of_writes_gives_the_findings_of_the_stored_writes() {
     let (settings, mut findings_seen) = (Settings::default(), 0);
     let linter = Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH);
-    let judge = |view: &View| -> BTreeSet<_> {
-        let budgets = view.objects().filter_map(Object::as_budget);
-        let of = |budget| linter.judge(&Scene::new(view, budget).with_enclosed_rivals()).collect::<Vec<_>>();
-        budgets.flat_map(of).map(|finding| format!("{finding:?}")).collect()
+    let judge = |view: View| -> BTreeSet<_> {
+        let judge = Judge::of_stored(linter, "default", view);
+        let of = |budget| {
+            let judged = judge.budget(budget);
+            judged.findings.iter().map(|finding| format!("{:?}", judge.describe(&judged, finding))).collect::<Vec<_>>()
+        };
+        judge.budgets().into_iter().flat_map(of).collect()
     };
     for seed in 0..400 {
         let (before, [mut stored, mut layer, mut flat]) = (Scenario::new(seed), <[Namespace; 3]>::default());
+        let mut change = Change::default();
         for object in before.manifests().into_iter().filter_map(model_of) {
             stored.insert(object.clone(), 1);
             flat.insert(object, 1);
@@ -61,11 +67,13 @@ fn a_layer_of_writes_gives_the_findings_of_the_stored_writes() {
         fastrand::Rng::with_seed(seed).shuffle(&mut writes);
         let counts = serde_json::json!({"spec": {"replicas": 2, "minReplicas": 2, "minReplicaCount": null}});
         for object in writes.into_iter().take(6).filter_map(|write| model_of(with(write, counts.clone()))) {
-            layer.insert_over(stored.get(object.id()).map(|below| below.0), object.clone(), 1);
+            layer.insert(object.clone(), 1);
+            change.write(object.clone());
             flat.insert(object, 2);
         }
-        let expected = judge(&View::of(&flat));
-        assert_eq!(judge(&View::of(&stored).overlaid_with(Some(&layer))), expected, "seed {seed}");
+        let expected = judge(View::of(&flat));
+        assert_eq!(judge(View::of(&stored).with_newer(&layer)), expected, "seed {seed}");
+        assert_eq!(judge(View::of(&stored).with(&change)), expected, "seed {seed}");
         findings_seen += expected.len();
     }
     assert!(findings_seen > 1000);

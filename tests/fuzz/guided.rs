@@ -14,8 +14,7 @@ use targets::Target;
 static TARGET: LazyLock<Target> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
     Ok("manifests") => targets::MANIFESTS,
     Ok("reviews") => targets::REVIEWS,
-    Ok("objects") => targets::OBJECTS,
-    _ => panic!("set FUZZ_TARGET to manifests, reviews or objects"),
+    _ => panic!("set FUZZ_TARGET to manifests or reviews"),
 });
 
 fn set_up() {

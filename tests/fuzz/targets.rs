@@ -12,12 +12,12 @@ use std::{
 use clap::ValueEnum;
 use drainguard::{
     admission::{Review, Reviewer},
-    cluster::{Access, Index, LiveReader, Source},
-    inspect,
+    check::check,
+    cluster::{Access, Index, LiveReader},
     lint::{Linter, Settings},
     manifest::Manifests,
-    objects::RawObject,
     report::Format,
+    store::Stored,
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -59,7 +59,7 @@ pub const MANIFESTS: Target = Target {
     consume: |input| {
         let settings = Settings::default();
         let linter = Linter::at(&settings, jiff::Timestamp::UNIX_EPOCH);
-        let report = inspect::check(&linter, Manifests::of_bytes("fuzz", input.into()), "default", Default::default());
+        let report = check(linter, Manifests::of_bytes("fuzz", input.into()), "default", Default::default());
         Format::value_variants().iter().for_each(|&format| report.write(format, &mut std::io::sink()).unwrap());
         report.problems.is_empty()
     },
@@ -89,36 +89,6 @@ pub const REVIEWS: Target = Target {
     },
 };
 
-/// Skimming an object must change nothing that a parser would have made of all of it.
-pub const OBJECTS: Target = Target {
-    make: |random, _, objects| {
-        let applied = json!({"spec": {"replicas": random.bool().then_some(1)}}).to_string();
-        let history = json!({
-            "metadata": {
-                "generation": 2,
-                "annotations": {"kubectl.kubernetes.io/last-applied-configuration": applied, "helm.sh/hook": "test"},
-                "managedFields": [{"fieldsV1": {"f:spec": {"f:replicas": random.bool().then(|| json!({}))}}}],
-            },
-            "status": {
-                "observedGeneration": 2, "updateRevision": "a", "desiredNumberScheduled": 3,
-                "conditions": [{"type": "Complete", "status": "True"}],
-            },
-        });
-        with(history, random.choice(objects).unwrap()).to_string().into()
-    },
-    consume: |input| {
-        let mut is_accepted = false;
-        for (_, kind) in Source::of_objects() {
-            let lean = RawObject::lean(input, kind);
-            if let Ok(Ok(whole)) = str::from_utf8(input).map(serde_json::from_str::<RawObject>) {
-                assert_eq!(lean.unwrap().into_object(kind.clone()), whole.into_object(kind.clone()));
-                is_accepted = true;
-            }
-        }
-        is_accepted
-    },
-};
-
 /// Its API server is a port that answers nothing, and each review is past its deadline, so no live read gets anywhere.
 static REVIEWER: LazyLock<(Reviewer, TcpListener)> = LazyLock::new(|| {
     let (silent, file) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::NamedTempFile::new().unwrap());
@@ -128,7 +98,7 @@ static REVIEWER: LazyLock<(Reviewer, TcpListener)> = LazyLock::new(|| {
     let index = Arc::new(Index::default());
     for scenario in 0..SCENARIOS {
         for object in Scenario::new(scenario).manifests().into_iter().filter_map(model_of) {
-            index.set(&format!("n{scenario}"), &object.id().clone(), Some(object), 0);
+            index.insert(&format!("n{scenario}"), Stored { object, version: 0 });
         }
     }
     (Reviewer::new(Default::default(), index.clone(), LiveReader::new(api, index, Default::default())), silent)

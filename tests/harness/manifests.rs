@@ -46,6 +46,39 @@ pub fn yaml(objects: &[Value]) -> String {
     objects.iter().map(|object| format!("---\n{object}\n")).collect()
 }
 
+/// Block style, as `helm template` prints it.
+pub fn block_yaml(objects: impl IntoIterator<Item = Value>) -> String {
+    let mut text = String::new();
+    for object in objects {
+        text += "---\n";
+        write_yaml(&object, "", &mut text);
+    }
+    text
+}
+
+fn write_yaml(value: &Value, indent: &str, out: &mut String) {
+    let (deeper, is_nested) = (format!("{indent}  "), |value: &Value| value.is_object() || value.is_array());
+    match value {
+        Value::Object(fields) => {
+            for (position, (key, value)) in fields.iter().enumerate() {
+                let continues_item = position == 0 && out.ends_with("- ");
+                *out += &format!(
+                    "{}{key}:{}",
+                    if continues_item { "" } else { indent },
+                    if is_nested(value) { "\n" } else { " " }
+                );
+                write_yaml(value, &deeper, out);
+            }
+        }
+        Value::Array(items) => items.iter().for_each(|item| {
+            *out += &format!("{indent}- ");
+            write_yaml(item, &deeper, out);
+        }),
+        Value::String(text) if text.starts_with(char::is_alphabetic) => *out += &format!("{text}\n"),
+        other => *out += &format!("{other}\n"),
+    }
+}
+
 pub fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
 }

@@ -7,5 +7,8 @@ pub const DOC: Doc = Doc {
     why: "Scaling down never consults a budget, so the workload reaches its minimum in the quiet hours when nodes \
           are upgraded. `minReplicas` defaults to 1, and a workload that KEDA scales to zero runs one pod on the way.",
     example: "# The Deployment has 5 replicas today, and its HPA has minReplicas: 2.\nspec:\n  minAvailable: 2",
-    check: Some(Check { fires: |scene| shortage::fires(scene, Shortage::AutoscalerFloor), diagnose: shortage::diagnose }),
+    check: Some(Check {
+        fires: |analysis| shortage::fires(analysis, Shortage::AutoscalerFloor),
+        diagnose: shortage::diagnose,
+    }),
 };

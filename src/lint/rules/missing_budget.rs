@@ -1,7 +1,8 @@
-use super::Doc;
+use super::{Diagnosis, Doc};
 use crate::{
-    lint::Severity,
-    model::{Budget, Id, Kind, Labels, Role, Selector, Threshold, UnhealthyPolicy, Unit, View, Workload},
+    lint::{Fix, Severity},
+    model::{Budget, Id, Kind, Labels, Role, Selector, Threshold, UnhealthyPolicy, Workload, WorkloadPods},
+    store::View,
 };
 
 pub const DOC: Doc = Doc {
@@ -13,19 +14,21 @@ pub const DOC: Doc = Doc {
 };
 
 pub(in crate::lint) fn fires(view: &View, workload: &Workload) -> bool {
-    let is_exposed = |unit: Unit| {
-        unit.role == Role::Scaled && unit.size >= Some(2) && unit.template.is_some() && view.budgets_taking(&unit).next().is_none()
+    let is_exposed = |pods: WorkloadPods| {
+        pods.role == Role::Scaled && pods.size >= Some(2) && pods.template.is_some() && !view.has_budget(&pods)
     };
-    workload.parent().is_none() && Unit::of(view, &workload.id).is_some_and(is_exposed)
+    workload.parent().is_none() && view.workload_pods(&workload.id).is_some_and(is_exposed)
 }
 
-/// The problem, and a budget that would suit.
-pub(in crate::lint) fn diagnose(view: &View, workload: &Workload) -> Option<(String, Budget)> {
-    let unit = Unit::of(view, &workload.id)?;
-    let replicas = unit.size?;
+pub(in crate::lint) fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
+    let Some(WorkloadPods { id, size: Some(replicas), template: Some(template), .. }) =
+        view.workload_pods(&workload.id)
+    else {
+        return Diagnosis::default();
+    };
     let budget = Budget {
-        id: Id::new(Kind::Budget, &workload.id.name),
-        selector: Some(Selector::lasting(unit.template?)),
+        id: Id::new(Kind::Budget, &id.name),
+        selector: Some(Selector::lasting(template)),
         threshold: Threshold::ONE_AT_A_TIME,
         unhealthy_policy: Some(UnhealthyPolicy::AlwaysAllow),
         labels: Labels::default(),
@@ -33,5 +36,9 @@ pub(in crate::lint) fn diagnose(view: &View, workload: &Workload) -> Option<(Str
         owner: None,
         marks: workload.marks,
     };
-    Some((format!("{} has no budget, so a drain may evict all {replicas} of its replicas at once.", workload.id), budget))
+    Diagnosis {
+        problem: format!("{id} has no budget, so a drain may evict all {replicas} of its replicas at once."),
+        related: Vec::new(),
+        options: vec![vec![Fix::Add(budget.into())]],
+    }
 }

@@ -1,8 +1,5 @@
 use super::{Check, Diagnosis, Doc, Weight};
-use crate::{
-    lint::{Fix, Severity},
-    model::Scene,
-};
+use crate::lint::{BudgetAnalysis, Fix, Severity};
 
 pub const DOC: Doc = Doc {
     severity: Severity::Warning,
@@ -11,12 +8,17 @@ pub const DOC: Doc = Doc {
           crash-loops holds its nodes. `AlwaysAllow` lets such pods go. \
           `IfHealthyBudget`, written out, keeps the default and counts as a decision.",
     example: "spec:\n  maxUnavailable: 1\n  # no unhealthyPodEvictionPolicy",
-    check: Some(Check { fires: |scene| scene.budget.unhealthy_policy.is_none().then_some(Weight::Full), diagnose }),
+    check: Some(Check { fires, diagnose }),
 };
 
-fn diagnose(scene: &Scene) -> Diagnosis {
+fn fires(analysis: &BudgetAnalysis) -> Option<Weight> {
+    analysis.budget.unhealthy_policy.is_none().then_some(Weight::Full)
+}
+
+fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
+    let name = analysis.name();
     Diagnosis {
-        problem: format!("{} has no policy for unhealthy pods, so one that never turns Ready can hold a drain.", scene.budget.id.name),
+        problem: format!("{name} has no policy for unhealthy pods, so one that never turns Ready can hold a drain."),
         related: Vec::new(),
         options: vec![vec![Fix::AllowUnhealthy]],
     }

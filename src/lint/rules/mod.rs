@@ -1,12 +1,28 @@
 //! The rules, one a file. Each file's text is also `drainguard explain` and the rule reference.
 
+pub mod autoscaler_floor;
+pub mod blocked_now;
+pub mod invalid_budget;
+pub mod missing_budget;
+pub mod missing_unhealthy_policy;
+pub mod mixed_workloads;
+pub mod overlapping_budgets;
+pub mod partial_selection;
+pub mod protects_nothing;
+pub mod quorum_at_risk;
+pub mod removed_api_version;
+pub mod selects_nothing;
+pub mod too_few_replicas;
+pub mod uncountable_pods;
+pub mod zero_budget;
+
 mod shared;
 mod shortage;
 
 use std::{fmt, str::FromStr};
 
-use super::{Fix, Severity, likely};
-use crate::model::{Id, Scene};
+use super::{BudgetAnalysis, Fix, Severity, likely};
+use crate::model::Id;
 
 pub struct Doc {
     pub severity: Severity,
@@ -14,13 +30,13 @@ pub struct Doc {
     pub summary: &'static str,
     pub why: &'static str,
     pub example: &'static str,
-    /// `None` where the rule needs more than one budget's scene.
+    /// `None` where the rule needs more than the analysis of one budget.
     pub(super) check: Option<Check>,
 }
 
 pub(super) struct Check {
-    pub fires: fn(&Scene) -> Option<Weight>,
-    pub diagnose: fn(&Scene) -> Diagnosis,
+    pub fires: fn(&BudgetAnalysis) -> Option<Weight>,
+    pub diagnose: fn(&BudgetAnalysis) -> Diagnosis,
 }
 
 pub(super) enum Weight {
@@ -30,13 +46,11 @@ pub(super) enum Weight {
 
 impl Weight {
     /// An error needs a pod that a drain must evict.
-    fn stopping_a_drain(stops: bool) -> Self {
-        if stops { Self::Full } else { Self::AtMost(Severity::Warning) }
-    }
+    const STOPS_NO_DRAIN: Self = Self::AtMost(Severity::Warning);
 }
 
 #[derive(Default)]
-pub(super) struct Diagnosis {
+pub(in crate::lint) struct Diagnosis {
     pub problem: String,
     pub related: Vec<Id>,
     /// Ways out. Of each list, the engine offers the first fix that works.
@@ -45,8 +59,6 @@ pub(super) struct Diagnosis {
 
 macro_rules! rules {
     ($($variant:ident $module:ident $name:literal,)*) => {
-        $(pub mod $module;)*
-
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize)]
         #[serde(try_from = "String")]
         pub enum Rule { $($variant,)* }
@@ -106,11 +118,10 @@ impl FromStr for Rule {
 
     fn from_str(name: &str) -> Result<Self, String> {
         Self::ALL.iter().copied().find(|rule| rule.name() == name).ok_or_else(|| {
-            let hint = likely(name, Self::ALL.iter().map(|rule| rule.name()));
-            format!(
-                "there is no rule {name:?}{}",
-                hint.map(|hint| format!(" (did you mean {hint}?)")).unwrap_or_default()
-            )
+            match likely(name, Self::ALL.iter().map(|rule| rule.name())) {
+                Some(meant) => format!("there is no rule {name:?} (did you mean {meant}?)"),
+                None => format!("there is no rule {name:?}"),
+            }
         })
     }
 }

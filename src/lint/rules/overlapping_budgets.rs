@@ -1,7 +1,7 @@
 use super::{Check, Diagnosis, Doc, Weight};
 use crate::{
-    lint::{Fix, Severity, list},
-    model::{Meeting, Operator, Requirement, Scene},
+    lint::{BudgetAnalysis, Fix, OverlapKind, Severity, list},
+    model::{Operator, Requirement, Selector},
 };
 
 pub const DOC: Doc = Doc {
@@ -14,38 +14,48 @@ pub const DOC: Doc = Doc {
     check: Some(Check { fires, diagnose }),
 };
 
-fn fires(scene: &Scene) -> Option<Weight> {
-    (!scene.rivals.is_empty()).then(|| Weight::stopping_a_drain(!scene.rivals.iter().all(|rival| rival.meeting.is_harmless())))
+fn fires(analysis: &BudgetAnalysis) -> Option<Weight> {
+    // The worst comes first.
+    let worst = analysis.overlaps.first()?;
+    Some(if worst.kind.is_harmless() { Weight::STOPS_NO_DRAIN } else { Weight::Full })
 }
 
-fn diagnose(scene: &Scene) -> Diagnosis {
-    let name = &scene.budget.id.name;
-    let rivals = list(scene.rivals.iter().map(|rival| &rival.budget.id.name));
-    let mut shared: Vec<_> =
-        scene.rivals.iter().filter_map(|rival| if let Meeting::Pods { of, .. } = rival.meeting { Some(of) } else { None }).collect();
+fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
+    let name = analysis.name();
+    let other_ids = || analysis.overlaps.iter().map(|overlap| overlap.other.id.clone());
+    let others = list(other_ids().map(|id| id.name));
+    let mut shared: Vec<_> = analysis.overlaps.iter().filter_map(|overlap| overlap.kind.workload()).collect();
     shared.sort_unstable();
     shared.dedup();
-    let overlap = match scene.rivals.first().map(|rival| rival.meeting) {
-        Some(Meeting::Inside) => format!("{name} selects no pod yet, but any that it selects will also fall under {rivals}"),
-        Some(Meeting::Around) => format!("{name} will also select any pod that falls under {rivals}"),
-        _ => format!("{name} shares pods of {} with {rivals}", list(&shared)),
+    let overlap = match analysis.overlaps.first().map(|overlap| overlap.kind) {
+        Some(OverlapKind::Inside) => {
+            format!("{name} selects no pod yet, but any that it selects will also fall under {others}")
+        }
+        Some(OverlapKind::Around) => format!("{name} will also select any pod that falls under {others}"),
+        _ => format!("{name} shares pods of {} with {others}", list(&shared)),
     };
-    let rival_ids = || scene.rivals.iter().map(|rival| rival.budget.id.clone());
+    let delete_the_other = match &analysis.overlaps[..] {
+        [only] => vec![Fix::Delete(only.other.id.clone())],
+        _ => Vec::new(),
+    };
     Diagnosis {
         problem: format!("{overlap}, and a pod under two budgets can never be evicted."),
-        related: rival_ids().chain(shared.into_iter().cloned()).collect(),
-        options: vec![narrower(scene), vec![Fix::Delete(scene.budget.id.clone())], rival_ids().take(1).map(Fix::Delete).collect()],
+        related: other_ids().chain(shared.into_iter().cloned()).collect(),
+        options: vec![narrower(analysis), vec![Fix::Delete(analysis.budget.id.clone())], delete_the_other],
     }
 }
 
-/// Selectors that leave out the pods which the rivals name by one label.
-fn narrower(scene: &Scene) -> Vec<Fix> {
-    let (Some(selector), Some(first)) = (&scene.budget.selector, scene.rivals.first()) else { return Vec::new() };
-    let listed = || scene.rivals.iter().filter_map(|rival| rival.budget.selector.as_ref()).flat_map(|theirs| theirs.listed());
-    let keys = first.budget.selector.iter().flat_map(|theirs| theirs.listed()).map(|requirement| &requirement.key);
-    let excluding = keys.map(|key| {
-        let values = listed().filter(|requirement| requirement.key == *key).flat_map(Requirement::values);
-        selector.and(Requirement::new(key, Operator::NotIn, values))
+/// Selectors that leave out the pods which the other budgets name by one label.
+fn narrower(analysis: &BudgetAnalysis) -> Vec<Fix> {
+    const MOST_TRIED: usize = 8;
+    let Some(selector) = &analysis.budget.selector else { return Vec::new() };
+    let theirs = || analysis.overlaps.iter().filter_map(|overlap| overlap.other.selector.as_ref());
+    // Excluding what this selector asks for too would leave nothing.
+    let is_only_theirs = |listed: &&Requirement| selector.requirements().binary_search(listed).is_err();
+    let keys = theirs().take(1).flat_map(Selector::listed).filter(is_only_theirs).map(|listed| &listed.key);
+    let excluding = keys.take(MOST_TRIED).map(|key| {
+        let on_key = theirs().flat_map(Selector::listed).filter(|listed| listed.key == *key);
+        selector.and(Requirement::new(key, Operator::NotIn, on_key.flat_map(Requirement::values)))
     });
-    excluding.filter(|narrowed| narrowed.is_satisfiable()).take(8).map(Fix::selector).collect()
+    excluding.filter(Selector::is_satisfiable).map(Fix::selector).collect()
 }

@@ -1,8 +1,5 @@
 use super::{Check, Diagnosis, Doc, Weight, shared};
-use crate::{
-    lint::Severity,
-    model::Scene,
-};
+use crate::lint::{BudgetAnalysis, Severity};
 
 pub const DOC: Doc = Doc {
     severity: Severity::Warning,
@@ -13,17 +10,17 @@ pub const DOC: Doc = Doc {
     check: Some(Check { fires, diagnose }),
 };
 
-fn fires(scene: &Scene) -> Option<Weight> {
-    let room = &scene.room;
-    let replicas = || scene.scaled().map(|share| u64::from(share.take.pods));
-    (room.allowed == Some(room.healthy) && !room.uncountable && replicas().sum::<u64>() >= 2).then_some(Weight::Full)
+fn fires(analysis: &BudgetAnalysis) -> Option<Weight> {
+    let counts = &analysis.counts;
+    let lets_all_go = counts.disruptions_allowed == Some(counts.current_healthy) && !counts.is_uncountable;
+    (lets_all_go && analysis.selection.totals.scaled >= 2).then_some(Weight::Full)
 }
 
-fn diagnose(scene: &Scene) -> Diagnosis {
-    let budget = scene.budget;
+fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
+    let (name, threshold, pods) = (analysis.name(), analysis.budget.threshold, shared::pods(analysis));
     Diagnosis {
-        problem: format!("{} protects nothing: {} lets all of {} go at once.", budget.id.name, budget.threshold, shared::pods(scene)),
-        related: shared::evidence(scene.counted()),
-        options: vec![shared::one_at_a_time(scene)],
+        problem: format!("{name} protects nothing: {threshold} lets all of {pods} go at once."),
+        related: shared::related(analysis.counted()),
+        options: vec![shared::one_at_a_time(analysis)],
     }
 }

@@ -1,33 +1,42 @@
 //! Pieces that several rules put in their findings.
 
 use crate::{
-    lint::{Fix, count, list},
-    model::{Id, Role, Scene, Share, Threshold},
+    lint::{BudgetAnalysis, Fix, count, list, selection::Subset},
+    model::{Id, Role, Threshold},
 };
 
+/// A budget over thousands of workloads must not make each of its findings as long.
+const MOST_RELATED: usize = 20;
+
 /// Thresholds that let exactly one pod go, the one that follows the replica count first.
-pub fn one_at_a_time(scene: &Scene) -> Vec<Fix> {
-    [Threshold::ONE_AT_A_TIME, Threshold::all_but_one_of(scene.room.healthy)].map(Fix::threshold).into()
+pub fn one_at_a_time(analysis: &BudgetAnalysis) -> Vec<Fix> {
+    [Threshold::ONE_AT_A_TIME, Threshold::all_but_one_of(analysis.counts.current_healthy)].map(Fix::threshold).into()
 }
 
-/// The workloads of some shares, and their autoscalers.
-pub fn evidence<'a>(shares: impl Iterator<Item = &'a Share<'a>>) -> Vec<Id> {
-    let ids = shares.flat_map(|share| [Some(share.unit.id), share.unit.autoscaler.map(|autoscaler| &autoscaler.id)]);
-    ids.flatten().cloned().collect()
+/// The workloads, and their autoscalers.
+pub fn related(workloads: Subset) -> Vec<Id> {
+    let mut ids = Vec::new();
+    for pods in workloads.take(MOST_RELATED) {
+        ids.push(pods.owner.id.clone());
+        ids.extend(pods.owner.autoscaler.map(|autoscaler| autoscaler.id.clone()));
+    }
+    ids
 }
 
-/// `Deployment/web's 4 replicas`, or `the 3 pods of A and B`.
-pub fn pods(scene: &Scene) -> String {
-    let at_floor = list(scene.counted().filter_map(|share| Some(&share.unit.autoscaler?.id)));
-    let at_floor = if at_floor.is_empty() { at_floor } else { format!(" at the minimum of {at_floor}") };
-    let mut shares = scene.counted();
-    match (shares.next(), shares.next()) {
-        (Some(only), None) if only.unit.role == Role::Scaled && !only.is_partial() => {
-            format!("{}'s {}{at_floor}", only.unit.id, count(only.take.pods, "replica"))
+/// `Deployment/web's 4 replicas`, or `the 3 selected pods of A and B`.
+pub fn pods(analysis: &BudgetAnalysis) -> String {
+    let autoscalers =
+        analysis.selection.autoscaled().map(|pods| pods.owner.autoscaler.map_or(pods.owner.id, |own| &own.id));
+    let at_floor =
+        if autoscalers.len() == 0 { String::new() } else { format!(" at the minimum of {}", list(autoscalers)) };
+    let mut counted = analysis.counted();
+    match (counted.next(), counted.next()) {
+        (Some(only), None) if only.owner.role == Role::Scaled && !only.is_partial() => {
+            format!("{}'s {}{at_floor}", only.owner.id, count(only.count(), "replica"))
         }
         _ => {
-            let owners = list(scene.counted().map(|share| share.unit.id));
-            format!("the {} of {owners}{at_floor}", count(scene.room.healthy, "selected pod"))
+            let owners = list(analysis.counted().map(|pods| pods.owner.id));
+            format!("the {} of {owners}{at_floor}", count(analysis.counts.current_healthy, "selected pod"))
         }
     }
 }

@@ -2,46 +2,49 @@
 
 use std::sync::Arc;
 
-use super::{
-    Diagnosis, Weight,
-    shared::{evidence, one_at_a_time, pods},
-};
+use super::{Diagnosis, Weight, shared};
 use crate::{
-    lint::Fix,
-    model::{Amount, Role, Scene, Share, Shortage, Threshold},
+    lint::{BudgetAnalysis, Fix},
+    model::{Amount, SelectedPods, Shortage, Threshold},
 };
 
-pub fn fires(scene: &Scene, cause: Shortage) -> Option<Weight> {
-    (scene.room.shortage == Some(cause)).then(|| Weight::stopping_a_drain(scene.counted().any(Share::stops_a_drain)))
+pub fn fires(analysis: &BudgetAnalysis, cause: Shortage) -> Option<Weight> {
+    if analysis.counts.shortage != Some(cause) {
+        return None;
+    }
+    Some(if analysis.counted().any(SelectedPods::stops_a_drain) { Weight::Full } else { Weight::STOPS_NO_DRAIN })
 }
 
-pub fn diagnose(scene: &Scene) -> Diagnosis {
-    let (budget, room) = (scene.budget, &scene.room);
+pub fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
+    let BudgetAnalysis { budget, counts, .. } = analysis;
+    let pods = shared::pods(analysis);
     let sum = match budget.threshold {
-        Threshold::MinAvailable(Amount::Percent(_)) => format!("of {} rounds up to {}", pods(scene), room.required),
-        _ if room.required > room.healthy => format!("is more than {}", pods(scene)),
-        _ if room.healthy == 1 => format!("needs {}", pods(scene)),
-        _ => format!("needs all of {}", pods(scene)),
+        Threshold::MinAvailable(Amount::Percent(_)) => format!("of {pods} rounds up to {}", counts.desired_healthy),
+        _ if counts.desired_healthy > counts.current_healthy => format!("is more than {pods}"),
+        _ if counts.current_healthy == 1 => format!("needs {pods}"),
+        _ => format!("needs all of {pods}"),
     };
     Diagnosis {
         problem: format!("{} allows no eviction: {} {sum}.", budget.id.name, budget.threshold),
-        related: evidence(scene.counted()),
-        options: vec![one_at_a_time(scene), grow(scene).into_iter().collect()],
+        related: shared::related(analysis.counted()),
+        options: vec![shared::one_at_a_time(analysis), grow(analysis).into_iter().collect()],
     }
 }
 
 /// The smallest rise in one workload's replicas that leaves an eviction.
-fn grow(scene: &Scene) -> Option<Fix> {
-    let enough = match scene.budget.threshold {
+fn grow(analysis: &BudgetAnalysis) -> Option<Fix> {
+    let enough = match analysis.budget.threshold {
         Threshold::MinAvailable(Amount::Percent(percent)) => 100_u64.div_ceil(100 - u64::from(percent)),
-        _ => scene.room.required + 1,
+        _ => analysis.counts.desired_healthy + 1,
     };
-    let growable = scene.counted().filter(|share| share.unit.role == Role::Scaled && !share.is_partial());
-    let share = growable.min_by_key(|share| share.unit.autoscaler.is_none())?;
-    let replicas =
-        i32::try_from(u64::from(share.take.pods) + enough.checked_sub(scene.room.healthy)?).ok()?.unsigned_abs();
-    Some(match share.unit.autoscaler {
+    let missing = enough.checked_sub(analysis.counts.current_healthy)?;
+    let pods = analysis.selection.autoscaled().chain(analysis.selection.scaled()).find(|pods| !pods.is_partial())?;
+    // The field is an `int32`.
+    let replicas = i32::try_from(u64::from(pods.count()) + missing).ok()?.unsigned_abs();
+    Some(match pods.owner.autoscaler {
         Some(autoscaler) => Fix::Floor { autoscaler: Arc::new(autoscaler.clone()), floor: replicas },
-        None => Fix::Replicas { workload: share.unit.id.clone(), replicas, named: scene.counted().count() > 1 },
+        None => {
+            Fix::Replicas { workload: pods.owner.id.clone(), replicas, is_one_of_several: analysis.counted().len() > 1 }
+        }
     })
 }

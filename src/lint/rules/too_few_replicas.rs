@@ -8,5 +8,8 @@ pub const DOC: Doc = Doc {
           a drain retries without end. The replicas of every selected workload add up, and a percentage rounds up. \
           Job pods do not count towards the others' room, since they finish.",
     example: "# The Deployment has 4 replicas, and 80% of 4 rounds up to 4.\nspec:\n  minAvailable: 80%",
-    check: Some(Check { fires: |scene| shortage::fires(scene, Shortage::Replicas), diagnose: shortage::diagnose }),
+    check: Some(Check {
+        fires: |analysis| shortage::fires(analysis, Shortage::Replicas),
+        diagnose: shortage::diagnose,
+    }),
 };

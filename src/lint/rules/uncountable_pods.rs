@@ -1,7 +1,7 @@
-use super::{Check, Diagnosis, Doc, Weight};
+use super::{Check, Diagnosis, Doc, Weight, shared};
 use crate::{
-    lint::{Fix, Severity, list},
-    model::{JOB_NAME, Requirement, Role, Scene, Share, Threshold},
+    lint::{BudgetAnalysis, Fix, Severity, list},
+    model::{Requirement, Role, SelectedPods, Threshold, well_known::JOB_NAME},
 };
 
 pub const DOC: Doc = Doc {
@@ -15,45 +15,51 @@ pub const DOC: Doc = Doc {
     check: Some(Check { fires, diagnose }),
 };
 
-fn fires(scene: &Scene) -> Option<Weight> {
-    if !scene.room.uncountable || scene.budget.threshold.is_zero() {
+fn fires(analysis: &BudgetAnalysis) -> Option<Weight> {
+    if !analysis.counts.is_uncountable || analysis.budget.threshold.is_zero() {
         return None;
     }
-    let lasting = scene.room.scale == 0 || scene.without_scale().any(|share| !share.unit.is_hook());
-    Some(Weight::stopping_a_drain(lasting && scene.running().any(Share::stops_a_drain)))
+    let totals = &analysis.selection.totals;
+    let outlasts_hooks = totals.scale == 0 || totals.has_lasting_owner_without_scale;
+    let stops_a_drain = outlasts_hooks && analysis.selection.running().any(SelectedPods::stops_a_drain);
+    Some(if stops_a_drain { Weight::Full } else { Weight::STOPS_NO_DRAIN })
 }
 
-fn diagnose(scene: &Scene) -> Diagnosis {
-    let budget = scene.budget;
-    let mut culprits: Vec<_> = scene.without_scale().map(|share| share.unit.id.clone()).collect();
-    let has = |culprits: &[_]| if culprits.len() == 1 { "has" } else { "have" };
-    let cause = if culprits.is_empty() {
-        culprits.extend(scene.running().map(|share| share.unit.id.clone()));
-        format!("{} {} no owner to give one", list(&culprits), has(&culprits))
-    } else {
-        format!("{} {} none", list(&culprits), has(&culprits))
-    };
-    let when = if scene.running().all(|share| share.unit.role == Role::Daemon) {
+fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
+    let BudgetAnalysis { budget, selection, counts, .. } = analysis;
+    let lacks_owners = selection.without_scale().len() == 0;
+    let culprits = if lacks_owners { selection.running() } else { selection.without_scale() };
+    let names = list(culprits.clone().map(|pods| pods.owner.id));
+    let have = if culprits.len() == 1 { "has" } else { "have" };
+    let what = if lacks_owners { "no owner to give one" } else { "none" };
+    let when = if selection.totals.all == selection.totals.daemon {
         ", though a drain skips its pods"
-    } else if scene.without_scale().next().is_some() && scene.without_scale().all(|share| share.unit.role == Role::Batch) {
+    } else if !lacks_owners && selection.without_scale().all(|pods| pods.owner.role == Role::Batch) {
         " while a Job pod exists, even a finished one"
     } else {
         ""
     };
-    let is_counted = scene.running().all(|share| share.take.counted);
-    let by_number = is_counted.then(|| Fix::threshold(Threshold::all_but_one_of(scene.room.healthy)));
+    let mut options = vec![narrower(analysis)];
+    if !selection.totals.has_uncounted_pods {
+        options.push(vec![Fix::threshold(Threshold::all_but_one_of(counts.current_healthy))]);
+    }
     Diagnosis {
-        problem: format!("{} allows no eviction{when}: {} needs a replica count for each pod, and {cause}.", budget.id.name, budget.threshold),
-        related: culprits,
-        options: vec![narrower(scene), by_number.into_iter().collect()],
+        problem: format!(
+            "{} allows no eviction{when}: {} needs a replica count for each pod, and {names} {have} {what}.",
+            budget.id.name, budget.threshold
+        ),
+        related: shared::related(culprits),
+        options,
     }
 }
 
 /// Selectors that keep every workload with a scale, and may drop the others.
-fn narrower(scene: &Scene) -> Vec<Fix> {
-    let (Some(selector), Some(first)) = (&scene.budget.selector, scene.scaled().next()) else { return Vec::new() };
-    let shared = first.unit.template.into_iter().flat_map(|labels| labels.lasting());
-    let shared = shared.filter(|&(key, value)| scene.scaled().all(|share| share.unit.template_label(key) == Some(value)));
-    let extra = shared.map(|(key, value)| Requirement::equals(key, value)).take(16).chain([Requirement::absent(JOB_NAME)]);
+fn narrower(analysis: &BudgetAnalysis) -> Vec<Fix> {
+    const MOST_TRIED: usize = 16;
+    let Some(selector) = analysis.budget.selector.as_ref().filter(|_| analysis.selection.totals.scaled > 0) else {
+        return Vec::new();
+    };
+    let common = analysis.selection.common_labels().map(|(key, value)| Requirement::equals(key, value));
+    let extra = common.take(MOST_TRIED).chain([Requirement::absent(JOB_NAME)]);
     extra.map(|requirement| Fix::selector(selector.and(requirement))).collect()
 }

@@ -1,7 +1,7 @@
 use super::{Check, Diagnosis, Doc, Weight, shared};
 use crate::{
-    lint::Severity,
-    model::{Role, Scene, Threshold},
+    lint::{BudgetAnalysis, Severity},
+    model::Threshold,
 };
 
 pub const DOC: Doc = Doc {
@@ -14,24 +14,24 @@ pub const DOC: Doc = Doc {
     check: Some(Check { fires, diagnose }),
 };
 
-fn fires(scene: &Scene) -> Option<Weight> {
-    if !scene.budget.threshold.is_zero() {
+fn fires(analysis: &BudgetAnalysis) -> Option<Weight> {
+    if !analysis.budget.threshold.is_zero() {
         return None;
     }
-    let has_room = !scene.room.uncountable && scene.room.allowed.is_some_and(|allowed| allowed > 0);
-    let only_daemons = scene.running().next().is_some() && scene.running().all(|share| share.unit.role == Role::Daemon);
-    Some(Weight::stopping_a_drain(!has_room && !only_daemons))
+    let (counts, totals) = (&analysis.counts, &analysis.selection.totals);
+    let has_room = !counts.is_uncountable && counts.disruptions_allowed.is_some_and(|allowed| allowed > 0);
+    let holds_only_daemons = totals.all > 0 && totals.all == totals.daemon;
+    Some(if has_room || holds_only_daemons { Weight::STOPS_NO_DRAIN } else { Weight::Full })
 }
 
-fn diagnose(scene: &Scene) -> Diagnosis {
-    let budget = scene.budget;
-    let cause = match budget.threshold {
+fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
+    let cause = match analysis.budget.threshold {
         Threshold::Neither => "it sets neither minAvailable nor maxUnavailable".into(),
         threshold => format!("{threshold} keeps every replica, however many there are"),
     };
     Diagnosis {
-        problem: format!("{} allows no eviction: {cause}.", budget.id.name),
+        problem: format!("{} allows no eviction: {cause}.", analysis.name()),
         related: Vec::new(),
-        options: vec![shared::one_at_a_time(scene)],
+        options: vec![shared::one_at_a_time(analysis)],
     }
 }

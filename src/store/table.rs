@@ -15,10 +15,18 @@ pub trait Keyed {
 
 pub type Slot = u32;
 
+#[derive(Clone)]
+struct Row<T> {
+    value: T,
+    tags: Box<[Tag]>,
+}
+
+#[derive(Clone)]
 pub struct Table<T> {
-    rows: Vec<Option<(T, Box<[Tag]>)>>,
+    rows: Vec<Option<Row<T>>>,
     vacant: Vec<Slot>,
-    by_key: HashTable<(u32, Slot)>,
+    /// Holds slots rather than keys, which are as large as the values.
+    by_key: HashTable<Slot>,
     /// Slots in ascending order.
     by_tag: HashMap<Tag, SmallVec<[Slot; 4]>>,
     hasher: RandomState,
@@ -26,41 +34,36 @@ pub struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        let (rows, vacant, by_key, by_tag, hasher) = Default::default();
-        Self { rows, vacant, by_key, by_tag, hasher }
+        Self {
+            rows: Vec::new(),
+            vacant: Vec::new(),
+            by_key: HashTable::new(),
+            by_tag: HashMap::default(),
+            hasher: RandomState::default(),
+        }
     }
 }
 
-/// The table keeps half of each hash, so that growing it reads no key.
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+fn filled<T>(rows: &[Option<Row<T>>], slot: Slot) -> &T {
+    &rows[slot as usize].as_ref().expect("only filled slots are listed").value
 }
 
 impl<T: Keyed> Table<T> {
-    fn hash(&self, key: &T::Key) -> u32 {
-        self.hasher.hash_one(key) as u32
-    }
-
-    #[inline(never)]
     pub fn find(&self, key: &T::Key) -> Option<Slot> {
-        if self.is_empty() {
-            return None;
-        }
-        let is_key = |&(_, slot): &(u32, Slot)| self.at(slot).is_some_and(|value| value.key() == key);
-        self.by_key.find(widen(self.hash(key)), is_key).map(|entry| entry.1)
+        self.by_key.find(self.hasher.hash_one(key), |&slot| self.at(slot).key() == key).copied()
     }
 
     pub fn get(&self, key: &T::Key) -> Option<&T> {
-        self.at(self.find(key)?)
+        Some(self.at(self.find(key)?))
     }
 
-    pub fn at(&self, slot: Slot) -> Option<&T> {
-        self.rows.get(slot as usize)?.as_ref().map(|row| &row.0)
+    pub fn at(&self, slot: Slot) -> &T {
+        filled(&self.rows, slot)
     }
 
     /// The caller must leave the key, and what the tags were made from, as they are.
-    pub fn at_mut(&mut self, slot: Slot) -> Option<&mut T> {
-        self.rows.get_mut(slot as usize)?.as_mut().map(|row| &mut row.0)
+    pub fn at_mut(&mut self, slot: Slot) -> &mut T {
+        &mut self.rows[slot as usize].as_mut().expect("only filled slots are handed out").value
     }
 
     /// The key must not be in the table.
@@ -69,20 +72,21 @@ impl<T: Keyed> Table<T> {
             self.rows.push(None);
             self.rows.len() as Slot - 1
         });
+        self.by_tag.reserve(tags.len());
         for &tag in tags {
             let slots = self.by_tag.entry(tag).or_default();
             if let Err(position) = slots.binary_search(&slot) {
                 slots.insert(position, slot);
             }
         }
-        let hash = self.hash(value.key());
-        self.by_key.insert_unique(widen(hash), (hash, slot), |entry| widen(entry.0));
-        self.rows[slot as usize] = Some((value, tags.into()));
+        self.rows[slot as usize] = Some(Row { value, tags: tags.into() });
+        let hash = |&slot: &Slot| self.hasher.hash_one(filled(&self.rows, slot).key());
+        self.by_key.insert_unique(hash(&slot), slot, hash);
         slot
     }
 
     pub fn remove(&mut self, slot: Slot) -> Option<T> {
-        let (value, tags) = self.rows.get_mut(slot as usize)?.take()?;
+        let Row { value, tags } = self.rows[slot as usize].take()?;
         for tag in &tags {
             let Some(slots) = self.by_tag.get_mut(tag) else { continue };
             if let Ok(position) = slots.binary_search(&slot) {
@@ -92,24 +96,20 @@ impl<T: Keyed> Table<T> {
                 self.by_tag.remove(tag);
             }
         }
-        if let Ok(entry) = self.by_key.find_entry(widen(self.hash(value.key())), |entry| entry.1 == slot) {
+        if let Ok(entry) = self.by_key.find_entry(self.hasher.hash_one(value.key()), |&listed| listed == slot) {
             entry.remove();
         }
         self.vacant.push(slot);
         Some(value)
     }
 
-    #[inline(never)]
-    fn slots(&self, tag: Tag) -> &[Slot] {
-        self.by_tag.get(&tag).map_or(&[], |slots| slots)
-    }
-
     pub fn tagged(&self, tag: Tag) -> impl ExactSizeIterator<Item = &T> {
-        self.slots(tag).iter().map(|&slot| self.at(slot).expect("a tag lists only filled slots"))
+        let slots = self.by_tag.get(&tag).map_or(&[][..], |slots| slots);
+        slots.iter().map(|&slot| self.at(slot))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.rows.iter().flatten().map(|row| &row.0)
+        self.rows.iter().flatten().map(|row| &row.value)
     }
 
     pub fn is_empty(&self) -> bool {

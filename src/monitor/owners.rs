@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use futures::{StreamExt, stream};
 
-use super::monitor::Monitor;
+use super::Monitor;
 use crate::{
     cluster::{Api, Index, Scales},
     model::{Id, Text},
@@ -22,11 +22,11 @@ pub async fn keep_reading_scales(api: &Api, scales: &Scales, monitor: &Monitor, 
     loop {
         tokio::time::sleep(PAUSE).await;
         let mut wanted = HashMap::default();
-        for (namespace, judgement) in monitor.results() {
+        for (namespace, judgement) in monitor.judgements().iter() {
             wanted.extend(judgement.custom_owners.iter().map(|(id, &pods)| ((namespace.clone(), id.clone()), pods)));
         }
         for ((namespace, id), _) in last_reads.extract_if(|owner, _| !wanted.contains_key(owner)) {
-            index.set(&namespace, &id, None, 0);
+            index.remove(&namespace, &id);
         }
         wanted
             .retain(|owner, pods| last_reads.get(owner).is_none_or(|(at, had)| at.elapsed() > REFRESH || had != pods));
@@ -39,8 +39,8 @@ pub async fn keep_reading_scales(api: &Api, scales: &Scales, monitor: &Monitor, 
 
 async fn read(api: &Api, scales: &Scales, index: &Index, namespace: Text, id: Id) {
     match scales.read(api, &namespace, &id).await {
-        Ok(Some((owner, version))) => index.set(&namespace, &id, Some(owner.into()), version),
-        Ok(None) => index.set(&namespace, &id, None, 0),
+        Ok(Some(owner)) => index.insert(&namespace, owner),
+        Ok(None) => index.remove(&namespace, &id),
         // What was read before stays, so that no error leaves the metrics unfixed.
         Err(error) => tracing::warn!(%namespace, owner = %id, %error, "cannot read a custom owner's scale"),
     }

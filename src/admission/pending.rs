@@ -7,8 +7,11 @@ use std::{
 
 use foldhash::HashMap;
 
-use super::Review;
-use crate::model::{Id, Kind, Namespace, Object, Template, Text, View};
+use super::{Review, review::Operation};
+use crate::{
+    model::{Id, Object, Template, Text},
+    store::{Namespace, View},
+};
 
 /// Longer than a healthy watch lags, or than kubectl takes over the objects of one namespace.
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -28,7 +31,7 @@ impl Scope {
     }
 
     fn of(review: &Review) -> Self {
-        Self { dry_run_of: review.is_dry_run.then(|| review.user().username.clone()), ..Self::real(&review.namespace) }
+        Self { dry_run_of: review.is_dry_run.then(|| review.user.username.clone()), ..Self::real(&review.namespace) }
     }
 }
 
@@ -72,7 +75,7 @@ impl Queue {
 }
 
 #[derive(Default)]
-pub struct Memory {
+pub struct PendingWrites {
     /// The latest record of each object.
     layers: HashMap<Scope, Namespace>,
     real: Queue,
@@ -80,7 +83,7 @@ pub struct Memory {
     dry: Queue,
 }
 
-impl Memory {
+impl PendingWrites {
     /// Drops what has expired, and an earlier dry run that this one repeats.
     pub fn prepare(&mut self, review: &Review, id: &Id) {
         self.expire(Instant::now());
@@ -93,7 +96,7 @@ impl Memory {
         }
         // A bundle names each object once, though one update may be reviewed twice in a row.
         let last = self.dry.records.iter().rfind(|record| record.scope == scope);
-        if review.operation == "CREATE" || last.is_none_or(|last| last.object.id() != id) {
+        if review.operation == Operation::Create || last.is_none_or(|last| last.object.id() != id) {
             self.layers.remove(&scope);
         }
     }
@@ -107,17 +110,15 @@ impl Memory {
 
     /// The view with the recent writes that this review may see.
     pub fn over<'a>(&'a self, view: &View<'a>, review: &Review) -> View<'a> {
-        let view = view.overlaid_with(self.layers.get(&Scope::real(&review.namespace)));
-        if review.is_dry_run { view.overlaid_with(self.layers.get(&Scope::of(review))) } else { view }
+        let view = view.with_newer(self.layers.get(&Scope::real(&review.namespace)));
+        if review.is_dry_run { view.with_newer(self.layers.get(&Scope::of(review))) } else { view }
     }
 
-    /// The object hides the `stored` one, and any other up to the version that it `replaces`.
-    pub fn remember(&mut self, review: &Review, object: Object, replaces: u64, stored: Option<(&Object, u64)>) {
-        let (scope, version) = (Scope::of(review), stored.map_or(replaces, |stored| stored.1.max(replaces)));
+    /// The object hides a stored one up to `version`.
+    pub fn remember(&mut self, review: &Review, object: Object, version: u64) {
+        let scope = Scope::of(review);
         let bytes = weight(&object) + review.namespace.len() + scope.dry_run_of.as_ref().map_or(0, Text::len);
-        // Live reads lie under this layer too, and do not hold every ReplicaSet in their lowest one.
-        let below = stored.filter(|stored| stored.1 == version && object.id().kind != Kind::ReplicaSet);
-        self.layers.entry(scope.clone()).or_default().insert_over(below.map(|below| below.0), object.clone(), version);
+        self.layers.entry(scope.clone()).or_default().insert(object.clone(), version);
         let queue = if review.is_dry_run { &mut self.dry } else { &mut self.real };
         queue.push(Record { at: Instant::now(), scope, object, version, bytes });
     }
@@ -148,7 +149,7 @@ impl Memory {
     /// Takes `id` out of its layer, unless a later write than `only` stands there.
     fn remove(&mut self, scope: &Scope, id: &Id, only: Option<&Object>) -> bool {
         let Some(layer) = self.layers.get_mut(scope) else { return false };
-        let is_there = layer.get(id).is_some_and(|found| only.is_none_or(|only| only.is(found.0)));
+        let is_there = layer.get(id).is_some_and(|found| only.is_none_or(|only| only.is(&found.object)));
         if is_there {
             layer.remove(id);
         }
@@ -165,11 +166,10 @@ fn weight(object: &Object) -> usize {
         Object::Budget(budget) => {
             let requirements = budget.selector.iter().flat_map(|selector| selector.requirements());
             let terms = requirements.flat_map(|requirement| requirement.values().iter().chain([&requirement.key]));
-            budget.labels.weight() + budget.annotations.weight() + terms.map(|term| term.len() + 64).sum::<usize>()
+            budget.labels.bytes() + budget.annotations.bytes() + terms.map(|term| term.len() + 64).sum::<usize>()
         }
         Object::Workload(workload) => {
-            workload.labels.weight()
-                + if let Template::Labels(labels) = &workload.template { labels.weight() } else { 0 }
+            workload.labels.bytes() + if let Template::Labels(labels) = &workload.template { labels.bytes() } else { 0 }
         }
         Object::Autoscaler(autoscaler) => autoscaler.target.name.len(),
     };
@@ -179,7 +179,7 @@ fn weight(object: &Object) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Size, Workload};
+    use crate::model::{Kind, Size, Workload};
 
     fn body(user: &str, dry_run: bool) -> String {
         let request =
@@ -192,18 +192,18 @@ mod tests {
         Workload::opaque(Id::new(Kind::Deployment, name), Size::Replicas(1)).into()
     }
 
-    fn sees(memory: &Memory, body: &str, name: &str) -> bool {
+    fn sees(memory: &PendingWrites, body: &str, name: &str) -> bool {
         memory.over(&View::of(None), &Review::decode(body.as_bytes()).unwrap()).get(workload(name).id()).is_some()
     }
 
     #[test]
     fn a_flood_of_dry_runs_stays_bounded_and_leaves_real_writes_alone() {
-        let (real, dry, mut memory) = (body("a", false), body("a", true), Memory::default());
-        memory.remember(&Review::decode(real.as_bytes()).unwrap(), workload("real"), 0, None);
+        let (real, dry, mut memory) = (body("a", false), body("a", true), PendingWrites::default());
+        memory.remember(&Review::decode(real.as_bytes()).unwrap(), workload("real"), 0);
         let review = Review::decode(dry.as_bytes()).unwrap();
         let start = Instant::now();
         for number in 0..20_000 {
-            memory.remember(&review, workload(&format!("w{number}")), 0, None);
+            memory.remember(&review, workload(&format!("w{number}")), 0);
             memory.expire(start);
             assert!(memory.dry.bytes <= MOST_BYTES);
         }
@@ -215,15 +215,15 @@ mod tests {
 
     #[test]
     fn a_denial_brings_back_the_allowed_write_that_it_hid_unless_that_was_deleted() {
-        let (body, mut memory) = (body("a", false), Memory::default());
+        let (body, mut memory) = (body("a", false), PendingWrites::default());
         let review = Review::decode(body.as_bytes()).unwrap();
-        let deny = |memory: &mut Memory| {
+        let deny = |memory: &mut PendingWrites| {
             let denied = workload("web");
-            memory.remember(&review, denied.clone(), 0, None);
+            memory.remember(&review, denied.clone(), 0);
             memory.retract(&review, &denied);
         };
         let allowed = workload("web");
-        memory.remember(&review, allowed.clone(), 0, None);
+        memory.remember(&review, allowed.clone(), 0);
         deny(&mut memory);
         assert!(memory.over(&View::of(None), &review).get(allowed.id()).unwrap().is(&allowed));
         memory.forget_deleted("shop", allowed.id());
@@ -233,10 +233,10 @@ mod tests {
 
     #[test]
     fn a_bundle_that_ended_in_a_denial_starts_over_at_the_object_before() {
-        let (body, mut memory) = (body("a", true), Memory::default());
+        let (body, mut memory) = (body("a", true), PendingWrites::default());
         let review = Review::decode(body.as_bytes()).unwrap();
         let bundle = ["dropped", "web", "denied"].map(workload);
-        bundle.iter().for_each(|object| memory.remember(&review, object.clone(), 0, None));
+        bundle.iter().for_each(|object| memory.remember(&review, object.clone(), 0));
         memory.retract(&review, &bundle[2]);
         assert!(sees(&memory, &body, "dropped") && !sees(&memory, &body, "denied"));
         memory.prepare(&review, bundle[1].id());

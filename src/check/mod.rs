@@ -1,0 +1,205 @@
+//! Every rule on a set of manifests, alone or laid over a cluster.
+
+mod elsewhere;
+mod locate;
+mod sets;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use foldhash::HashMap;
+
+use crate::{
+    cluster::Surveyed,
+    judge::Judge,
+    lint::{BudgetAnalysis, Finding, Linter, Rule, Severity, count, rules},
+    manifest::{Content, Definition, File, Manifests, Place, Remark},
+    model::{Budget, Id, Object, Workload},
+    report::{CheckedBudget, Entry, Report},
+    store::View,
+};
+use elsewhere::OtherNamespaces;
+use sets::{ManifestSet, ManifestSets, Scope};
+
+pub fn check(linter: Linter, mut manifests: Manifests, default_namespace: &str, cluster: Surveyed) -> Report {
+    let mut report = Report { skipped: manifests.skipped(), ..Report::default() };
+    report.problems = std::mem::take(&mut manifests.problems);
+    report.problems.extend(cluster.gaps.into_iter().map(Into::into));
+    if manifests.objects == 0 && report.problems.is_empty() {
+        let hint = if manifests.skipped_templates > 0 {
+            "render the chart first, as in `helm template . | drainguard check -`"
+        } else {
+            "did the step that renders it fail?"
+        };
+        report.problems.push(Remark::new(format!("the input holds no Kubernetes object; {hint}")));
+    }
+
+    let mut by_namespace: BTreeMap<&str, Vec<&Definition>> = BTreeMap::new();
+    for definition in &manifests.definitions {
+        by_namespace.entry(definition.namespace.as_deref().unwrap_or(default_namespace)).or_default().push(definition);
+    }
+    by_namespace.values_mut().for_each(drop_budget_patches);
+    let mut all_sets = BTreeMap::new();
+    for (&name, definitions) in &by_namespace {
+        let live = View::of(cluster.namespaces.get(name).map(|found| &found.contents));
+        all_sets.insert(name, ManifestSets::new(definitions, &manifests.files, live));
+    }
+    let others = OtherNamespaces::new(&all_sets, default_namespace);
+    for (&namespace, sets) in &all_sets {
+        let judge = |set| SetJudge::new(linter, namespace, sets, set);
+        let parts = sets.parts.iter().map(|(path, set)| (path.as_path(), judge(set))).collect();
+        let check = NamespaceCheck { namespace, sets, whole: judge(&sets.whole), parts, others: &others };
+        check.run(&by_namespace[namespace], &manifests.files, &mut report);
+    }
+    drop(others);
+    drop(all_sets);
+
+    for entries in [&mut report.entries, &mut report.excused] {
+        entries.sort_by_cached_key(|Entry { at, namespace, finding, .. }| {
+            (at.as_ref().map(|at| (at.file, at.span.start)), namespace.clone(), finding.subject.clone(), finding.rule)
+        });
+    }
+    report.budgets.sort_unstable();
+    Report { files: manifests.files, ..report }
+}
+
+/// A second definition of a budget that has no selector is a kustomize patch.
+fn drop_budget_patches(definitions: &mut Vec<&Definition>) {
+    let lacks_selector = |found: &Definition| found.budget().is_some_and(|budget| budget.selector.is_none());
+    if definitions.iter().any(|found| lacks_selector(found)) {
+        let whole = definitions.iter().filter(|found| found.budget().is_some() && !lacks_selector(found));
+        let whole: BTreeSet<Id> = whole.map(|found| found.id.clone()).collect();
+        definitions.retain(|found| !lacks_selector(found) || !whole.contains(&found.id));
+    }
+}
+
+struct SetJudge<'a> {
+    set: &'a ManifestSet<'a>,
+    judge: Judge<'a>,
+}
+
+impl<'a> SetJudge<'a> {
+    fn new(linter: Linter<'a>, namespace: &'a str, sets: &ManifestSets<'a>, set: &'a ManifestSet<'a>) -> Self {
+        Self { set, judge: Judge::of_change(linter, namespace, sets.live.clone(), &set.change) }
+    }
+}
+
+struct NamespaceCheck<'a> {
+    namespace: &'a str,
+    sets: &'a ManifestSets<'a>,
+    whole: SetJudge<'a>,
+    parts: HashMap<&'a Path, SetJudge<'a>>,
+    others: &'a OtherNamespaces<'a>,
+}
+
+impl NamespaceCheck<'_> {
+    fn run(&self, definitions: &[&Definition], files: &[File], report: &mut Report) {
+        for definition in definitions {
+            match &definition.content {
+                Content::Object(Object::Budget(budget)) => self.defined_budget(budget, definition, report),
+                Content::Invalid(invalid) => self.defined_budget(&invalid.budget, definition, report),
+                Content::Object(Object::Workload(workload)) => self.workload(workload, definition, report),
+                Content::Object(Object::Autoscaler(_)) | Content::Pod(_) => {}
+            }
+        }
+        if !self.sets.live.is_empty() {
+            for stored in self.whole.judge.touched_budgets() {
+                self.budget(stored, None, &self.whole, report);
+            }
+        }
+        self.repetitions(files, report);
+    }
+
+    fn workload(&self, workload: &Workload, definition: &Definition, report: &mut Report) {
+        let SetJudge { set, judge } = &self.whole;
+        let is_last = set.definition(&definition.id).is_some_and(|last| std::ptr::eq(last, definition));
+        if is_last && let Some(judged) = judge.workload(workload) {
+            let finding = judge.describe_workload(workload, &judged);
+            report.add(locate::entry(self.namespace, finding, Some(definition), set));
+        }
+    }
+
+    fn defined_budget(&self, budget: &Budget, definition: &Definition, report: &mut Report) {
+        let name = &budget.id.name;
+        let mut add_at = |rule, problem, at: Place| {
+            if let Some(finding) = self.whole.judge.outside_finding(rule, &budget.id, Some(budget), problem) {
+                report.add(Entry { at: Some(at), ..Entry::new(self.namespace, finding) });
+            }
+        };
+        if definition.fields.removed_version.is_some() {
+            let at = definition.place(&definition.fields.removed_version);
+            add_at(Rule::RemovedApiVersion, rules::removed_api_version::problem(name), at);
+        }
+        if let Content::Invalid(invalid) = &definition.content {
+            let problem = rules::invalid_budget::problem(name, &invalid.flaw.message);
+            add_at(Rule::InvalidBudget, problem, definition.place(&invalid.flaw.span));
+            return report.budgets.push(CheckedBudget::new(self.namespace, budget));
+        }
+        let scope = match self.sets.has_repetitions {
+            true => self.sets.scope_of(definition, &self.whole.judge.analyze(budget)),
+            false => Scope::Whole,
+        };
+        match scope {
+            Scope::Whole => self.budget(budget, Some(definition), &self.whole, report),
+            Scope::Part(path) => self.budget(budget, Some(definition), &self.parts[path], report),
+            Scope::Unclear(id) => {
+                let message = format!(
+                    "the budget {name} was not checked: {id} has several definitions, and it is unclear which goes with it"
+                );
+                report.problems.push(Remark { message, places: vec![definition.place(&None)] });
+            }
+        }
+    }
+
+    fn budget(&self, budget: &Budget, definition: Option<&Definition>, among: &SetJudge, report: &mut Report) {
+        let judged = among.judge.budget(budget);
+        for mut finding in judged.findings.iter().map(|finding| among.judge.describe(&judged, finding)) {
+            match (finding.rule, definition) {
+                (Rule::SelectsNothing, Some(definition)) => {
+                    self.others.blame_namespace(&mut finding, self.namespace, definition);
+                }
+                (Rule::OverlappingBudgets, _) => self.allow_for_pruning(&mut finding, &judged.analysis, among.set),
+                _ => {}
+            }
+            report.add(locate::entry(self.namespace, finding, definition, among.set));
+        }
+        report.budgets.push(CheckedBudget::new(self.namespace, budget));
+    }
+
+    /// A renamed budget meets its old self, which the release's tool deletes last.
+    fn allow_for_pruning(&self, finding: &mut Finding, analysis: &BudgetAnalysis, set: &ManifestSet) {
+        let is_left_out = |budget: &Budget| {
+            let defined =
+                analysis.selection.running().map(|pods| pods.owner.id).filter(|id| set.definition(id).is_some());
+            let mut live = defined.filter_map(|id| self.sets.live.get(id));
+            set.definition(&budget.id).is_none() && live.any(|workload| workload.marks().same_release(&budget.marks))
+        };
+        if is_left_out(analysis.budget) || analysis.overlaps.iter().all(|overlap| is_left_out(overlap.other)) {
+            finding.severity = finding.severity.min(Severity::Warning);
+            finding.remarks.push(
+                "The stored budget belongs to this release and is not in the files, so this ends once the release \
+                 removes it."
+                    .into(),
+            );
+        }
+    }
+
+    fn repetitions(&self, files: &[File], report: &mut Report) {
+        for (id, copies) in self.sets.whole.repeated() {
+            let how = match (self.sets.part_of(copies[0]), self.sets.part_of(copies[1])) {
+                (Some(first), Some(second)) => {
+                    format!("`drainguard check {}`, then `drainguard check {}`", first.display(), second.display())
+                }
+                _ => format!("split {}, or render one environment at a time", files[copies[0].file].name),
+            };
+            let (times, namespace) = (count(copies.len(), "time"), self.namespace);
+            let message = format!(
+                "{id} is defined {times} in {namespace}, and is never added to itself. To check them apart: {how}"
+            );
+            let places = copies.iter().take(5).map(|copy| copy.place(&None)).collect();
+            report.notices.push(Remark { message, places });
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Whether a change brings a finding about, or finds it there.
+
+use crate::{
+    lint::{BudgetAnalysis, Fired, Linter, Overlap, OverlapKind, Rule, Severity},
+    model::SelectedPods,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Age {
+    Introduced,
+    /// Also where the change eases it.
+    AlreadyThere,
+}
+
+impl Age {
+    pub(super) fn of(linter: &Linter, fired: Fired, before: Option<&BudgetAnalysis>, after: &BudgetAnalysis) -> Self {
+        let is_introduced = match before {
+            None => true,
+            Some(before) if fired.severity < Severity::Error => {
+                linter.fired(before, fired.severity).all(|old| old.rule != fired.rule)
+            }
+            Some(before) if fired.rule == Rule::OverlappingBudgets => {
+                new_overlaps(Some(before), after).next().is_some()
+            }
+            Some(before) => {
+                let was_wrong = linter.fired(before, Severity::Error).any(|old| is_no_worse(fired.rule, old.rule));
+                !was_wrong || (fired.rule.means_no_room() && holds_other_pods(before, after))
+            }
+        };
+        if is_introduced { Self::Introduced } else { Self::AlreadyThere }
+    }
+}
+
+/// One shortage may turn into another on the way to a fix, but never into a zero budget.
+fn is_no_worse(new: Rule, old: Rule) -> bool {
+    new == old || (new.means_no_room() && old.means_no_room() && new != Rule::ZeroBudget)
+}
+
+/// Whether the budget has moved onto pods that it did not hold, or has got its first.
+fn holds_other_pods(before: &BudgetAnalysis, after: &BudgetAnalysis) -> bool {
+    let has_moved = before.budget.selector != after.budget.selector || !before.selection.has_pods();
+    let was_held = |pods: &SelectedPods| before.selection.get(pods.owner.id).is_some_and(|held| held.count() > 0);
+    has_moved && !after.selection.running().all(was_held)
+}
+
+/// The overlaps that stop a drain, and did not before.
+pub(super) fn new_overlaps<'a>(
+    before: Option<&'a BudgetAnalysis>,
+    after: &'a BudgetAnalysis,
+) -> impl Iterator<Item = &'a Overlap<'a>> {
+    let is_new = move |overlap: &&Overlap| {
+        let Some(before) = before else { return true };
+        match before.overlap_with(overlap.other) {
+            None => true,
+            // The first pods of two budgets that were bound to meet.
+            Some(OverlapKind::Inside | OverlapKind::Around) => {
+                overlap.kind.workload().is_some() && before.budget.selector == after.budget.selector
+            }
+            Some(old) => old.is_harmless(),
+        }
+    };
+    after.overlaps.iter().filter(|overlap| !overlap.kind.is_harmless()).filter(is_new)
+}

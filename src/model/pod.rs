@@ -1,0 +1,52 @@
+//! Pods, and the groups in which they are kept.
+
+use smallvec::SmallVec;
+
+use super::{Id, Kind, Labels, Text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Phase {
+    /// Pending, Running or Unknown.
+    Active,
+    /// Succeeded or Failed.
+    Finished,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pod {
+    pub name: Text,
+    /// Its controller, or the pod itself.
+    pub owner: Id,
+    pub labels: Labels,
+    pub phase: Phase,
+}
+
+/// Pods that no selector can tell apart, other than by their ordinal.
+#[derive(Clone)]
+pub struct PodGroup {
+    pub key: PodGroupKey,
+    pub count: u32,
+    /// In ascending order. Only a StatefulSet's pods have one.
+    pub ordinals: SmallVec<[u32; 4]>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct PodGroupKey {
+    pub owner: Id,
+    /// Without the two labels that a StatefulSet derives from the ordinal.
+    pub labels: Labels,
+    pub phase: Phase,
+}
+
+impl PodGroup {
+    pub fn has_ordinal(&self, ordinal: u32) -> bool {
+        self.ordinals.binary_search(&ordinal).is_ok()
+    }
+}
+
+pub fn ordinal_of(pod_name: &str, owner: &Id) -> Option<u32> {
+    if owner.kind != Kind::StatefulSet {
+        return None;
+    }
+    pod_name.strip_prefix(owner.name.as_str())?.strip_prefix('-')?.parse().ok()
+}

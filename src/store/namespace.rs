@@ -1,0 +1,219 @@
+//! The objects of one namespace, filed so that a lookup does not grow with their number.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::{
+    table::{Keyed, Slot, Table},
+    tag::{self, Tag},
+};
+use crate::model::{
+    Budget, Id, Kind, Labels, Object, Phase, Pod, PodGroup, PodGroupKey, Requirement, Selector, Template, Text,
+    Workload, ordinal_of, stable_hash, well_known,
+};
+
+#[derive(Clone)]
+pub struct Stored {
+    pub object: Object,
+    /// Its `resourceVersion`.
+    pub version: u64,
+}
+
+impl Keyed for Stored {
+    type Key = Id;
+    fn key(&self) -> &Id {
+        self.object.id()
+    }
+}
+
+impl Keyed for PodGroup {
+    type Key = PodGroupKey;
+    fn key(&self) -> &PodGroupKey {
+        &self.key
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Namespace {
+    pub(super) objects: Table<Stored>,
+    pub(super) groups: Table<PodGroup>,
+    /// Each pod's group. Two watches deliver the active and the finished ones, in either order.
+    active_pods: HashMap<Text, Slot>,
+    finished_pods: HashMap<Text, Slot>,
+    /// Kept only where it is asked for.
+    checksum: Option<u64>,
+}
+
+impl Namespace {
+    pub fn with_checksum() -> Self {
+        Self { checksum: Some(0), ..Self::default() }
+    }
+
+    /// Adds an item to the checksum, or takes it out again.
+    fn toggle(&mut self, item: impl Hash) {
+        if let Some(sum) = &mut self.checksum {
+            *sum ^= stable_hash(item);
+        }
+    }
+
+    pub fn insert(&mut self, object: Object, version: u64) {
+        self.toggle(&object);
+        let stored = Stored { object, version };
+        let slot = self.objects.find(stored.object.id());
+        if let Some(slot) = slot.filter(|&slot| has_same_tags(&self.objects.at(slot).object, &stored.object)) {
+            let old = std::mem::replace(self.objects.at_mut(slot), stored);
+            return self.toggle(old.object);
+        }
+        self.remove_slot(slot);
+        let tags = match &stored.object {
+            Object::Budget(budget) => {
+                budget.selector.as_ref().map(|own| self.tags_of_selector(own)).unwrap_or_default()
+            }
+            Object::Workload(workload) => tags_of_workload(workload),
+            Object::Autoscaler(autoscaler) => vec![Tag::refers_to(&autoscaler.target)],
+        };
+        self.objects.insert(stored, &tags);
+    }
+
+    pub fn remove(&mut self, id: &Id) {
+        self.remove_slot(self.objects.find(id));
+    }
+
+    fn remove_slot(&mut self, slot: Option<Slot>) {
+        if let Some(stored) = slot.and_then(|slot| self.objects.remove(slot)) {
+            self.toggle(stored.object);
+        }
+    }
+
+    /// A budget anchors on its least crowded label, so a label that all share stays cheap.
+    fn tags_of_selector(&self, selector: &Selector) -> Vec<Tag> {
+        let mut tags: Vec<Tag> = Tag::of_selector(selector).map(Tag::mention).collect();
+        let users = |tag: Tag| self.objects.tagged(tag.mention()).len() + self.objects.tagged(tag).len();
+        let crowd = |requirement: &Requirement| Tag::of_exact_values(requirement).map(users).sum();
+        match tag::rarest(selector, crowd) {
+            Some(rarest) => {
+                tags.extend(Tag::of_matching_pods(rarest).map(Tag::anchor));
+                if well_known::BY_ORDINAL.contains(&rarest.key.as_str()) {
+                    tags.extend(Tag::of_exact_values(rarest).map(Tag::anchor));
+                }
+            }
+            None => tags.push(Tag::UNANCHORED),
+        }
+        tags
+    }
+
+    fn pods_in(&self, phase: Phase) -> &HashMap<Text, Slot> {
+        match phase {
+            Phase::Active => &self.active_pods,
+            Phase::Finished => &self.finished_pods,
+        }
+    }
+
+    fn pods_in_mut(&mut self, phase: Phase) -> &mut HashMap<Text, Slot> {
+        match phase {
+            Phase::Active => &mut self.active_pods,
+            Phase::Finished => &mut self.finished_pods,
+        }
+    }
+
+    pub fn insert_pod(&mut self, pod: Pod) {
+        let Pod { name, owner, mut labels, phase } = pod;
+        let ordinal = ordinal_of(&name, &owner);
+        if ordinal.is_some() {
+            labels = Labels::new(labels.iter().filter(|(key, _)| !well_known::BY_ORDINAL.contains(key)));
+        }
+        let key = PodGroupKey { owner, labels, phase };
+        if self.pods_in(phase).get(&name).is_some_and(|&slot| self.groups.at(slot).key == key) {
+            return;
+        }
+        self.remove_pod(&name, phase);
+        self.toggle((name.as_str(), &key));
+        let slot = self.groups.find(&key).unwrap_or_else(|| {
+            let tags: Vec<Tag> = Tag::of_pods(&key.owner, &key.labels).chain([Tag::refers_to(&key.owner)]).collect();
+            self.groups.insert(PodGroup { key, count: 0, ordinals: SmallVec::new() }, &tags)
+        });
+        let group = self.groups.at_mut(slot);
+        group.count += 1;
+        if let Some(ordinal) = ordinal {
+            group.ordinals.insert(group.ordinals.partition_point(|&other| other < ordinal), ordinal);
+        }
+        self.pods_in_mut(phase).insert(name, slot);
+    }
+
+    pub fn remove_pod(&mut self, name: &str, phase: Phase) {
+        let Some(slot) = self.pods_in_mut(phase).remove(name) else { return };
+        let group = self.groups.at_mut(slot);
+        if let Some(sum) = &mut self.checksum {
+            *sum ^= stable_hash((name, &group.key));
+        }
+        if let Some(Ok(position)) = ordinal_of(name, &group.key.owner).map(|own| group.ordinals.binary_search(&own)) {
+            group.ordinals.remove(position);
+        }
+        group.count -= 1;
+        if group.count == 0 {
+            self.groups.remove(slot);
+        }
+    }
+
+    pub fn get(&self, id: &Id) -> Option<&Stored> {
+        self.objects.get(id)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.iter().map(|stored| &stored.object)
+    }
+
+    pub fn budgets(&self) -> impl Iterator<Item = &Budget> {
+        self.objects().filter_map(Object::as_budget)
+    }
+
+    pub fn has_pod(&self, name: &str) -> bool {
+        self.active_pods.contains_key(name) || self.finished_pods.contains_key(name)
+    }
+
+    pub fn pod_names(&self, phase: Phase) -> impl ExactSizeIterator<Item = &Text> {
+        self.pods_in(phase).keys()
+    }
+
+    /// The direct owners of its pods, some more than once.
+    pub fn pod_owners(&self) -> impl Iterator<Item = &Id> {
+        self.groups.iter().map(|group| &group.key.owner)
+    }
+
+    /// Equal for equal contents, in whatever order they arrived; 0 unless it was made `with_checksum`.
+    pub fn checksum(&self) -> u64 {
+        self.checksum.unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.groups.is_empty()
+    }
+}
+
+fn tags_of_workload(workload: &Workload) -> Vec<Tag> {
+    let mut tags = Vec::from_iter(workload.owner.as_ref().map(Tag::refers_to));
+    // The Deployment's own template speaks for its ReplicaSets.
+    if workload.parent().is_some_and(|parent| parent.kind == Kind::Deployment) {
+        return tags;
+    }
+    match &workload.template {
+        Template::Labels(labels) => tags.extend(Tag::of_pods(&workload.id, labels)),
+        Template::Borrowed { from, .. } => tags.push(Tag::refers_to(from)),
+        Template::Unknown => tags.extend(workload.is_opaque().then_some(Tag::OPAQUE)),
+    }
+    tags
+}
+
+/// As when only a count changes, which is most of what a watch delivers.
+fn has_same_tags(old: &Object, new: &Object) -> bool {
+    match (old, new) {
+        (Object::Budget(old), Object::Budget(new)) => old.selector == new.selector,
+        (Object::Autoscaler(old), Object::Autoscaler(new)) => old.target == new.target,
+        (Object::Workload(old), Object::Workload(new)) => {
+            old.template == new.template && old.is_opaque() == new.is_opaque() && old.owner == new.owner
+        }
+        _ => false,
+    }
+}
