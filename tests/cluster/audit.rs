@@ -4,7 +4,14 @@ use serde_json::{Value, json};
 
 use crate::{
     BINARY, CLUSTER, WEBHOOK, drainguard,
-    harness::{client::path, eventually, kubelet::State, manifests::*, run, webhook::Webhook},
+    harness::{
+        client::{name, path},
+        eventually,
+        kubelet::State,
+        manifests::*,
+        run,
+        webhook::Webhook,
+    },
     options,
 };
 
@@ -72,6 +79,8 @@ fn a_sound_budget_that_crashed_pods_have_spent_is_not_reported_clean() {
     let report = audit().json();
     assert_eq!(table(&report, &["severity", "rule"]), ["error blocked-now"]);
     assert!(table(&report, &["message"])[0].contains("is in CrashLoopBackOff"));
+    let printed = drainguard(&CLUSTER, &format!("audit -n {namespace}"), "").stdout;
+    insta::assert_snapshot!("blocked-now", printed.replace(&namespace, "shop").replace(name(&pods[0]), "web-abcde"));
 }
 
 #[test]

@@ -57,19 +57,19 @@ fn an_owner_whose_definition_comes_after_start_up_is_found_by_discovery() {
     let scalable = with_pods("Widget");
     cluster.apply(&scalable, "", &[min_available("web", "70%")]).assert_denied("too-few-replicas");
     cluster.apply(&scalable, "", &[min_available("web", "60%")]).assert_silent();
-    let scale_down = || {
+    let scale_down = |namespace: &str, replicas: u32| {
         cluster.call(
             "PATCH",
-            &format!("{}/scale?dryRun=All", path(&scalable, &workload("Widget", "web", 3))),
-            &json!({"spec": {"replicas": 2}}),
+            &format!("{}/scale?dryRun=All", path(namespace, &workload("Widget", "web", 3))),
+            &json!({"spec": {"replicas": replicas}}),
         )
     };
-    eventually("a scale-down warns", || scale_down().warns("too-few-replicas"));
+    eventually("a scale-down warns", || scale_down(&scalable, 2).warns("too-few-replicas"));
 
     // No webhook sees this write, and no watch reports it.
     let resized = with_pods("Widget");
     cluster.apply(&resized, "", &[min_available("web", 1)]).assert_silent();
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    eventually("the index has the old scale", || scale_down(&resized, 1).warns("too-few-replicas"));
     cluster.patch(&path(&resized, &workload("Widget", "web", 3)), json!({"spec": {"replicas": 2}}));
     cluster.apply(&resized, "", &[min_available("web", 2)]).assert_denied("too-few-replicas");
 

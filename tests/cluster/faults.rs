@@ -1,7 +1,5 @@
 //! The API server goes wrong. No denial rests on stale data, and the index recovers by itself.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use crate::{
@@ -72,9 +70,16 @@ impl Rig {
         assert_eq!(self.webhook.total("drainguard_reviews_total{verdict=\"unchecked\""), before + 1.0);
     }
 
+    /// Failing open would allow it too, but with a warning.
+    #[track_caller]
+    fn assert_grown_one_passes(&self) {
+        let verdict = self.verdict("grows");
+        assert!(verdict["allowed"] == true && verdict["warnings"].is_null(), "{verdict}");
+    }
+
     #[track_caller]
     fn assert_judged_on_the_present(&self) {
-        assert_eq!(self.verdict("grows")["allowed"], true);
+        self.assert_grown_one_passes();
         let denial = self.verdict("shrinks");
         assert!(
             denial["status"]["code"] == 403
@@ -127,9 +132,10 @@ fn the_api_server_answers_429() {
     rig.await_staleness();
     rig.change_unseen();
     rig.assert_unchecked("429");
-    std::thread::sleep(Duration::from_secs(5));
-    let attempts = rig.webhook.total("drainguard_index_failures_total{source=\"deployments\"}");
-    assert!((2.0..15.0).contains(&attempts), "it should back off, and tried {attempts} times");
+    let attempts = || rig.webhook.total("drainguard_index_failures_total{source=\"deployments\"}");
+    eventually("it has tried five times", || attempts() >= 5.0);
+    // Without a backoff, the count would have raced on between two looks at it.
+    assert!((2.0..15.0).contains(&attempts()), "it should back off, and tried {} times", attempts());
     rig.recover();
 }
 
@@ -141,7 +147,7 @@ fn watches_expire() {
     eventually("it has listed again", || {
         rig.webhook.total("drainguard_index_lists_total{source=\"deployments\"}") >= 2.0
     });
-    assert_eq!(rig.verdict("grows")["allowed"], true);
+    rig.assert_grown_one_passes();
     rig.recover();
 }
 
@@ -150,11 +156,8 @@ fn watches_go_silent() {
     let rig = Rig::start();
     rig.proxy.set(Fault::SilenceWatches);
     rig.change_unseen();
-    assert_eq!(
-        rig.verdict("grows")["allowed"],
-        true,
-        "the live read overrules an index that is not yet known to be stale"
-    );
+    // The live read overrules an index that is not yet known to be stale.
+    rig.assert_grown_one_passes();
     rig.await_staleness();
     assert!(rig.webhook.log().contains("the watch has gone silent"));
     rig.assert_judged_on_the_present();
@@ -219,7 +222,7 @@ fn a_burst_of_denials_shares_its_live_reads() {
     connections.iter_mut().for_each(|connection| {
         connection.send(&crate::harness::https::request("/validate?timeout=10s", body.as_bytes())).unwrap()
     });
-    std::thread::sleep(Duration::from_secs(1));
+    eventually("all reviews have arrived", || rig.webhook.total("drainguard_reviews_in_progress") == 100.0);
     rig.proxy.set(Fault::None);
     assert!(
         connections.iter_mut().all(|connection| connection

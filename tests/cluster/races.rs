@@ -9,7 +9,7 @@ use crate::{
     harness::{
         client::path,
         control_plane::ControlPlane,
-        in_parallel,
+        eventually, in_parallel,
         manifests::*,
         proxy::{Fault, Proxy},
         webhook::{Options, Webhook},
@@ -44,7 +44,10 @@ fn a_watch_that_is_two_seconds_late_changes_no_verdict() {
     names.iter().for_each(|name| {
         drop(CLUSTER.create(&namespace, &with_spec(deployment(name, 3), json!({"paused": true}))).success())
     });
-    std::thread::sleep(Duration::from_secs(1));
+    CLUSTER.create_all(&namespace, &[deployment("last", 3), min_available("last", 2)]);
+    CLUSTER.patch(&path(&namespace, &deployment("last", 0)), json!({"spec": {"replicas": 1}}));
+    let series = format!("drainguard_budget_error{{namespace=\"{namespace}\"");
+    eventually("the watch has delivered every Deployment", || webhook.total(&series) == 1.0);
     proxy.set(Fault::DelayWatches(Duration::from_secs(2)));
 
     for (number, name) in names.iter().enumerate() {

@@ -128,17 +128,19 @@ fn kustomize_with_kubectl() {
                 json!({"namespace": namespace, "resources": ["all.yaml"], "labels": [{"pairs": {"part-of": "shop"}}]});
             CLUSTER.sandbox.write(&format!("{namespace}/kustomization.yaml"), kustomization.to_string());
             let mut kubectl = CLUSTER.kubectl_command(&format!("apply -k {namespace} -n {namespace} {prune}"));
-            crate::harness::run(kubectl.env("KUBECTL_APPLYSET", "true"), "").success();
+            crate::harness::run(kubectl.env("KUBECTL_APPLYSET", "true"), "")
         };
         let namespace = WEBHOOK.namespace();
-        history().iter().for_each(|objects| apply(&namespace, objects));
+        history().iter().for_each(|objects| drop(apply(&namespace, objects).success()));
         assert_eq!(budget_names(&namespace), ["web"]);
 
         let namespace = WEBHOOK.namespace();
-        apply(&namespace, &autoscaled(3));
-        if prune.contains("applyset") {
-            apply(&namespace, &autoscaled(5));
+        apply(&namespace, &autoscaled(3)).success();
+        if !prune.contains("applyset") {
+            // The budget comes before the HPA that makes room for it, and nothing says that one follows.
+            apply(&namespace, &autoscaled(5)).assert_denied("autoscaler-floor");
         }
+        apply(&namespace, &autoscaled(5)).success();
     }
 }
 

@@ -94,9 +94,10 @@ fn updates_that_cannot_change_a_verdict_never_leave_the_api_server() {
     eventually("the rollout has begun", || CLUSTER.list(&replica_sets).len() == 2);
     CLUSTER.delete(&path(&namespace, &web)).success();
     assert_eq!(reviews() - before, 4.0);
-    let failures = CLUSTER.kubectl("get --raw /metrics").stdout;
+    let metrics = CLUSTER.kubectl("get --raw /metrics").success().stdout;
+    assert!(metrics.contains("apiserver_admission_match_condition_exclusions_total{"), "no match condition ran");
     assert!(
-        !failures.contains("apiserver_admission_match_condition_evaluation_errors_total{"),
+        !metrics.contains("apiserver_admission_match_condition_evaluation_errors_total{"),
         "a match condition failed"
     );
 }

@@ -11,10 +11,11 @@ mod verdicts;
 use std::sync::Mutex;
 
 use harness::{
+    client::path,
     control_plane::{ControlPlane, WORKLOAD_CONTROLLERS},
-    in_parallel,
+    eventually, in_parallel,
     kubelet::{namespace_of, pod_path},
-    manifests::definitions,
+    manifests::{definitions, min_available, pod},
     number_from_env,
     random::{MEMBER, Scenario},
 };
@@ -61,12 +62,23 @@ fn start(scenarios: &[Scenario]) -> (ControlPlane, Vec<Value>) {
 
 /// A pod's change wakes only one of its budgets, so budgets are made anew once the pods are as wanted.
 fn recreate_budgets<'a>(cluster: &ControlPlane, scenarios: impl IntoIterator<Item = &'a Scenario>) -> Vec<Value> {
-    std::thread::sleep(std::time::Duration::from_secs(2));
+    await_controllers(cluster);
     in_parallel(scenarios, |scenario| {
         cluster.delete(&format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets", scenario.namespace()));
         cluster.create_all(&scenario.namespace(), &scenario.budgets);
     });
     cluster.settled_budgets()
+}
+
+/// Waits until the disruption controller's watch has delivered every change to a pod so far.
+fn await_controllers(cluster: &ControlPlane) {
+    let namespace = cluster.new_namespace(json!({}));
+    let (last_pod, budget) = (pod("last", "last"), min_available("last", 0));
+    cluster.create_all(&namespace, &[last_pod.clone(), budget.clone()]);
+    eventually("the controller has seen the last pod", || {
+        cluster.get(&path(&namespace, &budget))["status"]["expectedPods"] == 1
+    });
+    [budget, last_pod].iter().for_each(|object| drop(cluster.delete(&path(&namespace, object)).success()));
 }
 
 fn drainguard(cluster: &ControlPlane, words: &str, input: &str) -> Value {

@@ -10,6 +10,7 @@ mod input;
 mod properties;
 mod repositories;
 mod rules;
+mod snapshots;
 
 use std::process::Command;
 
