@@ -1,4 +1,4 @@
-//! Starts a real control plane with drainguard registered, and shows what `kubectl apply` answers.
+//! Starts a real control plane with drainguard registered, and shows what kubectl and Helm answer.
 
 #[path = "../tests/harness/mod.rs"]
 mod harness;
@@ -49,6 +49,12 @@ fn main() -> ExitCode {
         let output = cluster.kubectl(&format!("apply -f {file}"));
         println!("\n# {story}\n$ kubectl apply -f {file}\n{}", (output.stdout + &output.stderr).trim_end());
     }
+    let chart = cluster.chart("orders", &[deployment("orders", 1), min_available("orders", 1)]);
+    println!("\n# A Helm release: 1 replica and minAvailable 1. It is refused whole, before anything is applied.");
+    let install = format!("install orders {chart}");
+    println!("$ helm {install}\n{}", cluster.helm(4, &install).stderr.trim_end());
+    let get = "get deployment/orders pdb/orders";
+    println!("$ kubectl {get}\n{}", cluster.kubectl(get).stderr.trim_end());
     if args.keep {
         let (kubeconfig, programs) = (cluster.sandbox.path("kubeconfig"), cluster.kubernetes.display());
         println!("\nThe cluster runs until Ctrl-C. It has no kubelet, so pods stay Pending. In another terminal:\n");

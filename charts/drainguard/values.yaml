@@ -34,10 +34,12 @@ config:
   operators: []
 
 webhook:
-  # -- Fail refuses budgets while no replica answers. Workload writes always fail open.
+  # -- Fail refuses budgets while no replica answers. Workload writes and Helm releases always fail open.
   failurePolicy: Ignore
   # -- How long the API server waits for a verdict.
   timeoutSeconds: 3
+  # -- Whether a Helm release is judged whole, from the record that Helm stores first. If not, its objects are judged one at a time.
+  helmReleases: true
   # -- Namespaces whose writes are never sent, besides kube-system and the release's own.
   excludeNamespaces: []
   # -- The port in the pod. A private GKE cluster's firewall admits 10250 by default.

@@ -1,121 +1,276 @@
-//! A write, judged in one view: its findings in words, each with what the policy decides.
+//! A case, judged in one view: its findings in words, parted by what the policy decides.
 
-use super::{Verdict, write::Write};
+use std::{collections::BTreeSet, time::Instant};
+
+use super::{
+    case::{Case, Subject, Transition},
+    doubts::Doubts,
+    lanes::OutOfTime,
+};
 use crate::{
-    judge::{Action, Evidence, Judge, JudgedBudget, Reason, Request, decide},
-    lint::{Finding, Linter},
-    model::{Kind, Object, Selector},
+    cluster::{Indexed, Needs},
+    judge::{Action, Decision, Evidence, Judge, Judged, JudgedBudget, Reason, Request, WriterKind, decide},
+    lint::{Finding, Mode, Rule, Severity, rules},
+    manifest::Content,
+    model::{Id, Kind, Workload},
     store::{Change, View},
 };
 
-/// More findings than this would not fit the API server's limit on warnings.
+/// Of each severity. More than this would not fit the API server's limit on warnings.
 const MOST_FINDINGS: usize = 16;
 
 #[derive(Default)]
 pub struct Assessment {
-    warnings: Vec<Finding>,
     denials: Vec<Denial>,
-    /// Whether the view may simply not have seen the objects that would decide.
-    pub lacks_facts: bool,
-    pub rests_on_live_pods: bool,
-    /// The selectors whose pods decide the verdict.
-    pub selectors: Vec<Selector>,
+    warnings: Vec<Finding>,
+    /// What must be read live before the verdict stands. Empty unless the answer could be a denial.
+    pub needs: Needs,
+    /// The objects whose findings that read may change.
+    pub doubted: BTreeSet<Id>,
 }
 
-struct Denial {
+pub struct Denial {
     finding: Finding,
     /// Whether it holds even if no other object can be read.
-    is_spec_only: bool,
+    pub is_spec_only: bool,
 }
 
-impl Assessment {
-    pub fn of(linter: Linter, namespace: &str, request: &Request, write: &Write, view: &View) -> Self {
-        let mut assessment = Self::default();
-        let Some(new) = write.after(view) else {
-            assessment.lacks_facts = !write.id.kind.is_custom() && write.id.kind != Kind::ReplicaSet;
-            return assessment;
-        };
-        let old = Change::setting(&write.id, write.before(view));
-        let change = Change::setting(&write.id, Some(new));
-        let judge = Judge::of_change(linter, namespace, view.with(&old), &change).without_notes();
-        let stored = old.written().objects().filter_map(Object::as_budget);
-        assessment.selectors.extend(stored.filter_map(|budget| budget.selector.clone()));
-        for budget in judge.budgets() {
-            if assessment.warnings.len() + assessment.denials.len() < MOST_FINDINGS {
-                assessment.add_budget(&judge, request, &judge.budget(budget), old.written().budgets().next());
-            }
+/// How a case is to be assessed.
+#[derive(Clone, Copy)]
+pub struct Assessor<'a> {
+    pub case: &'a Case,
+    pub request: Request<'a>,
+    pub scope: Scope<'a>,
+    pub until: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// Every finding. These objects are in doubt for what another view has shown.
+    All { in_doubt: &'a BTreeSet<Id> },
+    /// Every finding, in a view of which nothing can be relied on.
+    AllInDoubt,
+    /// Only what would be denied.
+    Denials,
+    /// Only the findings of these objects.
+    Only(&'a BTreeSet<Id>),
+}
+
+impl Assessor<'_> {
+    pub fn assess(&self, view: &View) -> Result<Assessment, OutOfTime> {
+        match self.case.transition(view) {
+            _ if self.request.mode == Mode::Off => Ok(Assessment::default()),
+            Some(transition) => self.assess_transition(view, &transition),
+            None => Ok(self.assess_scale_of_unknown_workload()),
         }
-        for workload in judge.workloads() {
-            let Some(judged) = judge.workload(workload) else { continue };
-            if decide(request.facts_of_workload(&judged)).action != Action::Silence {
-                assessment.warnings.push(judge.describe_workload(workload, &judged));
-            }
+    }
+
+    fn assess_scale_of_unknown_workload(&self) -> Assessment {
+        let mut assessment = Assessment::default();
+        if let Subject::Write(write) = &self.case.subject
+            && (self.request.mode == Mode::Strict || matches!(self.scope, Scope::AllInDoubt))
+            && self.case.writer.kind != WriterKind::Controller
+            && !write.id.kind.is_custom()
+            && write.id.kind != Kind::ReplicaSet
+        {
+            assessment.needs.objects.insert(write.id.clone());
         }
         assessment
     }
 
-    fn add_budget(
-        &mut self,
-        judge: &Judge,
-        request: &Request,
-        budget: &JudgedBudget,
-        old: Option<&crate::model::Budget>,
-    ) {
-        let analysis = &budget.analysis;
-        if self.selectors.len() < MOST_FINDINGS {
-            self.selectors.extend(analysis.budget.selector.clone());
+    fn assess_transition(&self, view: &View, transition: &Transition) -> Result<Assessment, OutOfTime> {
+        let before = view.with(&transition.old);
+        let judge = Judge::of_change(self.case.linter(), &self.case.namespace, before, &transition.new)
+            .for_request(&self.request);
+        let mut assessment = Assessment::default();
+        for budget in judge.budgets().into_iter().filter(|budget| self.covers(&budget.id)) {
+            self.check_time()?;
+            // The budgets that are written come first, and only `strict` denies for the others.
+            let may_deny = self.request.mode == Mode::Strict || transition.new.writes(&budget.id);
+            if !may_deny && (matches!(self.scope, Scope::Denials) || assessment.has_enough(Severity::Error)) {
+                break;
+            }
+            self.add_budget(&mut assessment, &judge, &judge.budget(budget));
         }
-        let changes_spec = !request.is_being_deleted && old.is_none_or(|old| !old.same_spec(analysis.budget));
-        if budget.is_written && changes_spec && analysis.budget.selector.is_some() {
-            let has_new_selector = old.is_none_or(|old| old.selector != analysis.budget.selector);
-            // No watch reports a custom owner's scale.
-            self.lacks_facts |=
-                (has_new_selector && analysis.selection.is_empty()) || analysis.selection.custom().len() > 0;
+        for workload in judge.workloads().into_iter().filter(|workload| self.covers(&workload.id)) {
+            if let Some(judged) = judge.workload(workload) {
+                self.check_time()?;
+                self.add_workload(&mut assessment, &judge, workload, &judged);
+            }
         }
+        self.add_invalid_budgets(&mut assessment, &judge);
+        Ok(assessment)
+    }
+
+    fn covers(&self, id: &Id) -> bool {
+        if let Scope::Only(ids) = self.scope { ids.contains(id) } else { true }
+    }
+
+    fn check_time(&self) -> Result<(), OutOfTime> {
+        if self.until.is_some_and(|until| Instant::now() > until) { Err(OutOfTime) } else { Ok(()) }
+    }
+
+    fn add_budget(&self, assessment: &mut Assessment, judge: &Judge, budget: &JudgedBudget) {
+        let id = &budget.analysis.budget.id;
+        let doubts = Doubts { case: self.case, judge, budget };
+        let mut needs = match self.scope {
+            Scope::AllInDoubt => doubts.about_everything(),
+            Scope::All { in_doubt } if in_doubt.contains(id) => doubts.about_its_workloads(),
+            _ => doubts.about_soundness(self.request.mode),
+        };
         for judged in &budget.findings {
-            let decision = decide(request.facts(budget, judged));
-            if decision.action == Action::Silence {
+            let decision = decide(self.request.facts(budget, judged));
+            if decision.action == Action::Deny {
+                assessment.doubted.insert(id.clone());
+            }
+            if !self.is_wanted(assessment, decision.action, judged.severity) {
                 continue;
             }
-            let mut finding = judge.describe(budget, judged);
-            if let Some(id) = request.awaiting_autoscaler(analysis, judged.rule) {
-                finding
-                    .remarks
-                    .push(format!("This passes if an autoscaler for {id} follows with a minimum that high."));
-            }
+            let mut finding = self.located(judge.describe(budget, judged));
+            finding.remarks.extend(self.outlook(budget, judged, decision));
             if decision.action == Action::Warn {
-                self.warnings.push(finding);
+                assessment.warnings.push(finding);
                 continue;
             }
-            let was_zero = old.is_some_and(|old| old.threshold.is_zero());
+            needs.add(&doubts.about_denial(judged.rule));
+            let was_zero = budget.before.as_ref().is_some_and(|before| before.budget.threshold.is_zero());
             let is_spec_only =
                 decision.reason == Reason::Evidence(Evidence::SpecOnly) && budget.is_written && !was_zero;
-            self.rests_on_live_pods |= analysis.rests_on_live_pods();
-            self.denials.push(Denial { finding, is_spec_only });
+            assessment.denials.push(Denial { finding, is_spec_only });
         }
+        if !needs.is_empty() {
+            assessment.doubted.insert(id.clone());
+            assessment.needs.add(&needs);
+        }
+    }
+
+    fn add_workload(&self, assessment: &mut Assessment, judge: &Judge, workload: &Workload, judged: &Judged) {
+        let action = decide(self.request.facts_of_workload(judged)).action;
+        if !self.is_wanted(assessment, action, judged.severity) {
+            return;
+        }
+        let finding = self.located(judge.describe_workload(workload, judged));
+        if action == Action::Warn {
+            return assessment.warnings.push(finding);
+        }
+        assessment.needs.kinds.extend([Kind::Budget, Kind::Hpa, Kind::ScaledObject]);
+        assessment.needs.objects.insert(workload.id.clone());
+        assessment.deny(Denial { finding, is_spec_only: false });
+    }
+
+    fn add_invalid_budgets(&self, assessment: &mut Assessment, judge: &Judge) {
+        let Subject::Release(part) = &self.case.subject else { return };
+        for object in part.objects.iter().filter(|object| self.covers(&object.id)) {
+            let Content::Invalid(invalid) = &object.content else { continue };
+            let problem = rules::invalid_budget::problem(&object.id.name, &invalid.flaw.message);
+            let finding = judge.outside_finding(Rule::InvalidBudget, &object.id, Some(&invalid.budget), problem);
+            let Some(finding) = finding else { continue };
+            match decide(self.request.facts_of_invalid_budget(&finding)).action {
+                action if !self.is_wanted(assessment, action, finding.severity) => {}
+                Action::Deny => assessment.deny(Denial { finding: self.located(finding), is_spec_only: true }),
+                _ => assessment.warnings.push(self.located(finding)),
+            }
+        }
+    }
+
+    /// Whether a finding is worth its words.
+    fn is_wanted(&self, assessment: &Assessment, action: Action, severity: Severity) -> bool {
+        match action {
+            Action::Deny => assessment.denials.len() < MOST_FINDINGS,
+            Action::Warn => !matches!(self.scope, Scope::Denials) && !assessment.has_enough(severity),
+            Action::Silence => false,
+        }
+    }
+
+    /// Says where in a release the finding's object is.
+    fn located(&self, mut finding: Finding) -> Finding {
+        let Subject::Release(part) = &self.case.subject else { return finding };
+        let namespace = part.is_elsewhere.then(|| format!("It is in the namespace {}.", self.case.namespace));
+        let template = part.template_of(&finding.subject).map(|template| format!("Its template is {template}."));
+        finding.remarks.splice(..0, namespace.into_iter().chain(template));
+        finding
+    }
+
+    /// What may yet clear an error.
+    fn outlook(&self, budget: &JudgedBudget, judged: &Judged, decision: Decision) -> Option<String> {
+        let grounds = self.request.grounds(budget, judged.rule);
+        if decision.action == Action::Deny {
+            let counts_replicas = matches!(judged.rule, Rule::TooFewReplicas | Rule::AutoscalerFloor);
+            return (counts_replicas && budget.is_written && self.case.writer.is_kubectl_apply).then(|| {
+                "If this apply goes on to make room, with an autoscaler or more replicas, a second apply will pass."
+                    .into()
+            });
+        }
+        Some(match (grounds.evidence, grounds.hinge) {
+            _ if judged.severity < Severity::Error => return None,
+            (Evidence::NoPods, _) => "It holds no pod while its workload is at 0 replicas.".into(),
+            (Evidence::AwaitsAutoscaler, Some(id)) => {
+                format!("This passes if an autoscaler for {id} follows with a minimum that high.")
+            }
+            (Evidence::AwaitsAdoption, Some(id)) => format!("This may clear once a controller adopts {id}."),
+            (Evidence::WriterMayChange, Some(id)) => {
+                let how = if id.kind == Kind::Budget { "changing or removing" } else { "changing" };
+                format!("The rest of this release may clear this, by {how} {id}.")
+            }
+            (Evidence::ControllerMayChange, Some(id)) => {
+                format!("The rest of this release may clear this, through the controller of {id}.")
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Assessment {
+    /// Judges only the zero budgets of a case, against nothing but their own stored versions.
+    pub fn of_specs_alone(case: &Case, indexed: &Indexed) -> Self {
+        let Some(Transition { mut old, new: all }) = case.transition(&View::default()) else { return Self::default() };
+        let mut new = Change::default();
+        for budget in all.written().budgets().filter(|budget| budget.threshold.is_zero()).take(MOST_FINDINGS) {
+            new.write(budget.clone().into());
+            if let (Subject::Release(_), Some(stored)) = (&case.subject, indexed.contents.get(&budget.id)) {
+                old.write(stored.object.clone());
+            }
+        }
+        let assessor = Assessor { case, request: case.request(indexed.mode), scope: Scope::Denials, until: None };
+        let mut assessment = assessor.assess_transition(&View::default(), &Transition { old, new }).unwrap_or_default();
+        assessment.denials.retain(|denial| denial.is_spec_only);
+        assessment
+    }
+
+    fn has_enough(&self, severity: Severity) -> bool {
+        self.warnings.iter().filter(|finding| finding.severity == severity).count() >= MOST_FINDINGS
+    }
+
+    fn deny(&mut self, denial: Denial) {
+        self.needs.mode = true;
+        self.doubted.insert(denial.finding.subject.clone());
+        self.denials.push(denial);
     }
 
     pub fn denies(&self) -> bool {
         !self.denials.is_empty()
     }
 
-    pub fn denies_on_spec_alone(&self) -> bool {
-        self.denials.iter().any(|denial| denial.is_spec_only)
+    pub fn is_silent(&self) -> bool {
+        self.denials.is_empty() && self.warnings.is_empty()
     }
 
-    /// Turns the denials that rest on other objects into warnings.
-    pub fn unconfirmed(mut self) -> Self {
-        let unconfirmed = self.denials.extract_if(.., |denial| !denial.is_spec_only);
+    /// Turns the other denials into warnings.
+    pub fn keep_denials(&mut self, stays: impl Fn(&Denial) -> bool) {
+        let unconfirmed = self.denials.extract_if(.., |denial| !stays(denial));
         self.warnings.extend(unconfirmed.map(|denial| denial.finding));
-        self
     }
 
-    pub fn into_findings(self) -> Vec<Finding> {
-        self.denials.into_iter().map(|denial| denial.finding).chain(self.warnings).collect()
+    /// Takes what a live read has shown of the doubted objects in place of what the index showed.
+    pub fn revised_by(mut self, mut live: Self) -> Self {
+        let is_revised = |id: &Id| self.doubted.contains(id) || live.warnings.iter().any(|new| new.subject == *id);
+        self.warnings.retain(|finding| !is_revised(&finding.subject));
+        live.warnings.append(&mut self.warnings);
+        live
     }
 
-    pub fn into_denial(self, settings: &crate::lint::Settings) -> Verdict {
-        let denied = self.denials.into_iter().map(|denial| denial.finding).collect();
-        Verdict::denying(denied, self.warnings, settings.allow_waivers)
+    /// The denials, and the warnings.
+    pub fn into_findings(self) -> (Vec<Finding>, Vec<Finding>) {
+        (self.denials.into_iter().map(|denial| denial.finding).collect(), self.warnings)
     }
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::model::Text;
+use crate::{model::Text, objects::User};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
@@ -29,7 +29,7 @@ pub struct Review<'a> {
     #[serde(rename = "dryRun")]
     pub is_dry_run: bool,
     #[serde(rename = "userInfo")]
-    pub user: UserInfo,
+    pub user: User,
     options: Option<Options>,
     /// These are decoded later, since a review whose objects do not decode must still get its uid back.
     #[serde(borrow)]
@@ -74,13 +74,6 @@ pub(super) struct GroupResource {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct UserInfo {
-    pub username: Text,
-    pub groups: Vec<Text>,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Options {
     field_manager: Text,
@@ -99,6 +92,11 @@ impl<'a> Review<'a> {
             return Err(format!("expected admission.k8s.io/v1, found {kind:?} of {api_version:?}"));
         }
         request.filter(|request| !request.uid.is_empty()).ok_or_else(|| "it has no request with a uid".into())
+    }
+
+    /// The chart sends no other Secrets or ConfigMaps.
+    pub(super) fn is_of_helm_record(&self) -> bool {
+        self.kind.group.is_empty() && matches!(&*self.kind.kind, "Secret" | "ConfigMap")
     }
 
     /// Empty where the client names none.

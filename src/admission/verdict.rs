@@ -3,7 +3,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde::Serialize;
 
-use crate::lint::{Finding, Rule, how_to_waive, printable};
+use crate::{
+    judge::{Writer, WriterKind},
+    lint::{Finding, Mode, Rule, Settings, how_to_waive, printable},
+};
 
 /// Past 4,096 characters from all webhooks together, the API server cuts every warning to 256.
 const MOST_WARNING_CHARS: usize = 3000;
@@ -22,7 +25,12 @@ impl Outcome {
     pub const ALL: [Self; 4] = [Self::Allowed, Self::Warned, Self::Denied, Self::Unchecked];
 
     pub fn name(self) -> &'static str {
-        ["allowed", "warned", "denied", "unchecked"][self as usize]
+        match self {
+            Self::Allowed => "allowed",
+            Self::Warned => "warned",
+            Self::Denied => "denied",
+            Self::Unchecked => "unchecked",
+        }
     }
 }
 
@@ -61,13 +69,23 @@ impl Verdict {
         Self { unchecked: true, ..Self::warning(Some(line(&format!("drainguard {what}"))), findings) }
     }
 
-    pub(super) fn denying(denied: Vec<Finding>, others: Vec<Finding>, allow_waivers: bool) -> Self {
+    pub(super) fn denying(denied: Vec<Finding>, others: Vec<Finding>, writer: &Writer, settings: &Settings) -> Self {
         let mut rules: Vec<_> = denied.iter().map(|finding| finding.rule).collect();
         rules.sort_unstable();
         rules.dedup();
         let mut sentences: Vec<_> = denied.iter().map(finding_line).collect();
-        if allow_waivers {
-            sentences.push(how_to_waive(&rules.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(",")));
+        let is_release = writer.kind == WriterKind::HelmRelease;
+        if is_release {
+            sentences.push("Nothing of the release has been applied.".into());
+        }
+        // Only a budget can carry a waiver.
+        let waivable: Vec<_> =
+            rules.iter().filter(|&&rule| rule != Rule::MissingBudget).map(|rule| rule.name()).collect();
+        if settings.allow_waivers && !waivable.is_empty() {
+            sentences.push(how_to_waive(&waivable.join(",")));
+        }
+        if settings.allow_waivers && is_release {
+            sentences.push(format!("To have the whole release only warn, give Helm --labels {}=warn.", Mode::LABEL));
         }
         let verdict = Self::allowing(others);
         rules.extend(&verdict.rules);

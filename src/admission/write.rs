@@ -2,10 +2,10 @@
 
 use serde_json::value::RawValue;
 
-use super::{Review, review::Operation};
+use super::{Review, review::Operation, writer::Signs};
 use crate::{
     cluster::{Scales, Source},
-    model::{Id, Kind, Object},
+    model::{Budget, Id, Kind, Object},
     objects::RawObject,
     store::View,
 };
@@ -17,6 +17,7 @@ pub struct Write {
     /// The version of the stored object that it was made from.
     pub replaces: u64,
     pub is_being_deleted: bool,
+    pub signs: Signs,
 }
 
 enum State {
@@ -34,6 +35,8 @@ impl Write {
         let undecodable = |cause: String| format!("its {} cannot be decoded: {cause}", review.kind.kind);
         let new = decode(review.object).map_err(undecodable)?;
         let (replaces, is_being_deleted) = (new.metadata.version(), new.metadata.is_being_deleted());
+        let old = review.old_object.and_then(|old| decode(Some(old)).ok());
+        let signs = Signs::of(review, &new.metadata, old.as_ref().map(|old| &old.metadata));
         let state = |raw: RawObject| match review.sub_resource.is_empty() {
             true => raw.into_object(kind.clone()).map(|object| object.map(State::Whole)),
             false => Ok(Some(State::Scale { replicas: raw.replicas().unwrap_or(0) })),
@@ -45,21 +48,47 @@ impl Write {
             State::Whole(object) => object.id().clone(),
             State::Scale { .. } => Id::new(kind.clone(), &review.name),
         };
-        let old = review.old_object.and_then(|old| decode(Some(old)).and_then(state).ok()?);
-        Ok(Some(Self { id, new, old, replaces, is_being_deleted }))
+        let old = old.and_then(|old| state(old).ok()?);
+        Ok(Some(Self { id, new, old, replaces, is_being_deleted, signs }))
+    }
+
+    /// `None` for a scale.
+    pub fn object(&self) -> Option<&Object> {
+        if let State::Whole(object) = &self.new { Some(object) } else { None }
+    }
+
+    pub fn is_create(&self) -> bool {
+        self.old.is_none()
+    }
+
+    /// Whether it creates a budget, or gives one that is not being deleted another spec.
+    pub fn changes_spec(&self) -> bool {
+        self.changes_budget(|old, new| !old.same_spec(new))
+    }
+
+    pub fn changes_selector(&self) -> bool {
+        self.changes_budget(|old, new| old.selector != new.selector)
+    }
+
+    fn changes_budget(&self, differ: fn(&Budget, &Budget) -> bool) -> bool {
+        match (&self.old, &self.new) {
+            _ if self.is_being_deleted => false,
+            (Some(State::Whole(Object::Budget(old))), State::Whole(Object::Budget(new))) => differ(old, new),
+            (_, new) => matches!(new, State::Whole(Object::Budget(_))),
+        }
     }
 
     /// The object as it was.
     pub fn before(&self, view: &View) -> Option<Object> {
-        self.object(self.old.as_ref()?, view)
+        self.resolve(self.old.as_ref()?, view)
     }
 
     /// The object as it will be; `None` for the scale of a workload that the view lacks.
     pub fn after(&self, view: &View) -> Option<Object> {
-        self.object(&self.new, view)
+        self.resolve(&self.new, view)
     }
 
-    fn object(&self, state: &State, view: &View) -> Option<Object> {
+    fn resolve(&self, state: &State, view: &View) -> Option<Object> {
         match state {
             State::Whole(object) => Some(object.clone()),
             State::Scale { replicas } => Some(view.workload(&self.id)?.scaled_to(*replicas).into()),
@@ -72,10 +101,12 @@ impl Write {
             (Some(State::Scale { replicas: old }), State::Scale { replicas: new }) => old != new,
             (Some(State::Whole(Object::Workload(old))), State::Whole(Object::Workload(new))) => {
                 let is_resized = old.size != new.size || old.first_ordinal != new.first_ordinal;
-                (is_resized && new.id.kind != Kind::DaemonSet) || old.template != new.template
+                (is_resized && new.id.kind != Kind::DaemonSet)
+                    || old.template != new.template
+                    || old.old_pods != new.old_pods
             }
             (Some(State::Whole(Object::Autoscaler(old))), State::Whole(Object::Autoscaler(new))) => {
-                old.target != new.target || old.floor != new.floor
+                old.target != new.target || old.floor != new.floor || old.pause != new.pause
             }
             _ => true,
         }

@@ -1,51 +1,89 @@
-//! Who is writing: a release tool, a controller or a person.
+//! Tells from a review who is writing: a person, a program, Helm, a restore or a controller.
 
-use serde_json::Value;
-
-use super::Review;
+use super::{Review, releases::Releases, write::Write};
 use crate::{
-    judge::{Writer, WriterKind},
-    model::{Budget, Object},
+    cluster::Coverage,
+    judge::{Writer, WriterKind, restore_label},
+    model::{Kind, Origin, Program},
+    objects::{FieldManager, Metadata},
 };
 
-/// `object` is `None` for a scale.
-pub fn identify(review: &Review, object: Option<&Object>) -> Writer {
-    let kind = match object {
-        Some(Object::Budget(budget)) => writer_of_budget(review, budget),
-        _ if object.is_some_and(|object| object.owner().is_some()) || is_controller(review) => WriterKind::Controller,
-        _ => WriterKind::Other,
+/// What the object of a review shows of its writer.
+#[derive(Default)]
+pub struct Signs {
+    /// The field manager, as the client names it or as the API server has derived it from the user agent.
+    manager: String,
+    is_helm: bool,
+    is_hook: bool,
+    is_restore: bool,
+}
+
+impl Signs {
+    pub fn of(review: &Review, new: &Metadata, old: Option<&Metadata>) -> Self {
+        let manager = match review.field_manager() {
+            "" => latest_manager(new, old).map_or("", |manager| &manager.name),
+            named => named,
+        };
+        let owns_helm_mark = new.managers().any(|entry| entry.name == manager && entry.owns_helm_mark());
+        let is_hook = new.hook().is_some();
+        let has_helm_name = manager.contains("helm") && (is_hook || new.has_helm_mark());
+        // The label stays, so it tells of a restore only in the write that brings it.
+        let restore = restore_label(&new.labels);
+        Self {
+            is_helm: has_helm_name || (owns_helm_mark && !manager.starts_with("kubectl")),
+            is_hook,
+            is_restore: restore.is_some() && restore != old.and_then(|old| restore_label(&old.labels)),
+            manager: manager.into(),
+        }
+    }
+}
+
+/// The entry that this write has added or renewed. Their times have only whole seconds.
+fn latest_manager<'a>(new: &'a Metadata, old: Option<&Metadata>) -> Option<&'a FieldManager> {
+    let is_new = |entry: &FieldManager| {
+        old.iter().flat_map(|old| old.managers()).all(|before| before.name != entry.name || before.time != entry.time)
     };
-    Writer { kind }
+    new.managers().max_by_key(|entry| (is_new(entry), &entry.time))
 }
 
-fn writer_of_budget(review: &Review, budget: &Budget) -> WriterKind {
-    let (manager, marks) = (review.field_manager(), &budget.marks);
-    // Argo CD names no manager when it replaces an object.
-    if manager.starts_with("argocd") || review.user.username.ends_with("argocd-application-controller") {
-        return WriterKind::Argo;
+pub fn identify(review: &Review, write: &Write, coverage: &Coverage, releases: &Releases) -> Writer {
+    let signs = &write.signs;
+    let program = Program::of_manager(&signs.manager);
+    let is_kubectl = program == Program::kubectl();
+    let is_kubectl_apply = is_kubectl && matches!(&*signs.manager, "kubectl" | "kubectl-client-side-apply");
+    let marks = write.object().map(|object| object.origin().clone()).unwrap_or_default();
+
+    let follows_its_record = || releases.has_judged(&review.user.username, &review.namespace, marks.helm);
+    // An operator's budget is known by the budget itself, whoever writes it.
+    let is_controlled = write.id.kind != Kind::Budget
+        && (write.object().is_some_and(|own| own.owner().is_some()) || is_controller(&review.user.username));
+    let kind = if signs.is_restore {
+        WriterKind::Restore
+    } else if coverage.judges_helm_releases && (signs.is_helm || (signs.is_hook && !is_kubectl)) && follows_its_record()
+    {
+        WriterKind::HelmAfterItsRecord
+    } else if coverage.judges_helm_releases && signs.is_helm {
+        WriterKind::HelmWithoutRecord
+    } else if is_controlled {
+        WriterKind::Controller
+    } else if is_kubectl && !marks.is_marked() {
+        WriterKind::Person
+    } else {
+        WriterKind::Program
+    };
+
+    // An edit keeps the marks that it finds, and Helm's marks are no other program's.
+    let is_edit = matches!(&*signs.manager, "kubectl-edit" | "kubectl-patch");
+    let own_marks =
+        if is_edit { Origin::default() } else { Origin { helm: marks.helm.filter(|_| signs.is_helm), ..marks } };
+    Writer {
+        origin: Origin { programs: [program].into_iter().collect(), ..own_marks },
+        is_kubectl_apply,
+        ..Writer::new(kind)
     }
-    match manager {
-        "kubectl" | "kubectl-client-side-apply" if marks.apply_set.is_some() => WriterKind::ReleaseTool,
-        "kubectl" | "kubectl-client-side-apply" => WriterKind::Apply,
-        "kustomize-controller" if marks.flux.is_some() => WriterKind::ReleaseTool,
-        _ if marks.helm.is_none() || manager.is_empty() || manager.starts_with("kubectl") => WriterKind::Other,
-        _ if manager.contains("helm") || owns_helm_marker(review, manager) => WriterKind::ReleaseTool,
-        _ => WriterKind::Other,
-    }
 }
 
-/// Helm's library writes under the name of the program that embeds it, such as Fleet's agent.
-fn owns_helm_marker(review: &Review, manager: &str) -> bool {
-    let object: Value = review.object.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
-    let mut entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    entries.any(|entry| {
-        entry["manager"] == manager
-            && entry["fieldsV1"]["f:metadata"]["f:annotations"]["f:meta.helm.sh/release-name"].is_object()
-    })
-}
-
-fn is_controller(review: &Review) -> bool {
-    let user = &*review.user.username;
+fn is_controller(user: &str) -> bool {
     let account = user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
     user == "system:kube-controller-manager"
         || account.is_some_and(|(namespace, name)| {

@@ -11,16 +11,16 @@ use crate::{
     lint::{Excuse, Finding, Linter, Rule, Severity},
     model::{Budget, Id, Kind},
     report::{CheckedBudget, Entry, Report},
-    store::{SurveyedNamespace, View},
+    store::View,
 };
 
 /// `now` is in Unix seconds.
 pub fn audit(linter: Linter, cluster: Surveyed, now: i64) -> Report {
     let mut report = Report { is_audit: true, ..Report::default() };
-    report.problems.extend(cluster.gaps.into_iter().map(Into::into));
+    report.problems.extend(cluster.gaps.iter().cloned().map(Into::into));
     let mut entries = Vec::new();
     for (name, namespace) in &cluster.namespaces {
-        entries.extend(audit_namespace(linter, name, namespace, now));
+        entries.extend(audit_namespace(linter, &cluster, name, now));
         report.budgets.extend(namespace.contents.budgets().map(|budget| CheckedBudget::new(name, budget)));
     }
     entries.sort_by_cached_key(|Entry { finding, namespace, .. }| {
@@ -37,14 +37,14 @@ pub fn audit(linter: Linter, cluster: Surveyed, now: i64) -> Report {
     report
 }
 
-fn audit_namespace(linter: Linter, name: &str, namespace: &SurveyedNamespace, now: i64) -> Vec<Entry> {
+fn audit_namespace(linter: Linter, cluster: &Surveyed, name: &str, now: i64) -> Vec<Entry> {
+    let namespace = &cluster.namespaces[name];
     let judge = Judge::of_stored(linter, name, View::of(&namespace.contents));
     let live_budgets = LiveBudgets::of(namespace);
     let mut entries = Vec::new();
     for budget in judge.budgets() {
         let judged = judge.budget(budget);
-        for finding in &judged.findings {
-            let denied_in = denied_in::mildest_mode(&judged, finding);
+        for (finding, denied_in) in judged.findings.iter().zip(denied_in::mildest_modes(cluster, name, &judged)) {
             entries.push(Entry { denied_in, ..Entry::new(name, judge.describe(&judged, finding)) });
         }
         if !judged.findings.iter().any(explains_a_held_pod) {

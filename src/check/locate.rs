@@ -32,6 +32,9 @@ fn second_place(rule: Rule, other: &Definition) -> LabelledPlace {
     let by_default = if fields.count.is_none() { " by default" } else { "" };
     let (field, label) = match other.object() {
         Some(Object::Budget(_)) => (&fields.labels, format!("the selector of {}", id.name)),
+        Some(Object::Autoscaler(autoscaler)) if autoscaler.pause.is_some() => {
+            (&fields.count, format!("{id} is paused"))
+        }
         Some(Object::Autoscaler(autoscaler)) => {
             (&fields.count, format!("{id} goes down to {}{by_default}", count(autoscaler.floor, "pod")))
         }

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use crate::{
     cluster::Surveyed,
     judge::Judge,
-    lint::{BudgetAnalysis, Finding, Linter, Rule, Severity, count, rules},
+    lint::{BudgetAnalysis, Finding, Fix, Linter, Rule, Severity, count, rules},
     manifest::{Content, Definition, File, Manifests, Place, Remark},
     model::{Budget, Id, Object, Workload},
     report::{CheckedBudget, Entry, Report},
@@ -41,6 +41,12 @@ pub fn check(linter: Linter, mut manifests: Manifests, default_namespace: &str, 
         by_namespace.entry(definition.namespace.as_deref().unwrap_or(default_namespace)).or_default().push(definition);
     }
     by_namespace.values_mut().for_each(drop_budget_patches);
+    for absent in cluster.absent_namespaces.iter().filter(|name| !manifests.namespaces.contains(*name)) {
+        let message = format!(
+            "the cluster has no namespace {absent:?}, and the files do not create it, so they were checked alone"
+        );
+        report.problems.push(Remark::new(message));
+    }
     let mut all_sets = BTreeMap::new();
     for (&name, definitions) in &by_namespace {
         let live = View::of(cluster.namespaces.get(name).map(|found| &found.contents));
@@ -116,7 +122,12 @@ impl NamespaceCheck<'_> {
         let SetJudge { set, judge } = &self.whole;
         let is_last = set.definition(&definition.id).is_some_and(|last| std::ptr::eq(last, definition));
         if is_last && let Some(judged) = judge.workload(workload) {
-            let finding = judge.describe_workload(workload, &judged);
+            let mut finding = judge.describe_workload(workload, &judged);
+            for fix in &mut finding.fixes {
+                if let Fix::Add { namespace, .. } = fix {
+                    namespace.clone_from(&definition.namespace);
+                }
+            }
             report.add(locate::entry(self.namespace, finding, Some(definition), set));
         }
     }
@@ -174,7 +185,7 @@ impl NamespaceCheck<'_> {
             let defined =
                 analysis.selection.running().map(|pods| pods.owner.id).filter(|id| set.definition(id).is_some());
             let mut live = defined.filter_map(|id| self.sets.live.get(id));
-            set.definition(&budget.id).is_none() && live.any(|workload| workload.marks().same_release(&budget.marks))
+            set.definition(&budget.id).is_none() && live.any(|workload| workload.origin().same_release(&budget.origin))
         };
         if is_left_out(analysis.budget) || analysis.overlaps.iter().all(|overlap| is_left_out(overlap.other)) {
             finding.severity = finding.severity.min(Severity::Warning);

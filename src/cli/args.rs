@@ -145,6 +145,12 @@ pub struct Serve {
     /// Admit only clients with a certificate from this CA
     #[arg(long, value_name = "FILE")]
     pub client_ca: Option<PathBuf>,
+    /// A namespace whose writes are not sent, so that a Helm release's objects there are not judged either
+    #[arg(long, value_name = "NAME")]
+    pub exclude_namespace: Vec<String>,
+    /// Judge Helm's objects one at a time, because its release records are not sent
+    #[arg(long)]
+    pub no_helm_releases: bool,
     /// How long to keep answering after SIGTERM
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
     pub shutdown_delay: Duration,
@@ -172,7 +178,11 @@ pub enum FailOn {
 
 impl From<FailOn> for Severity {
     fn from(level: FailOn) -> Self {
-        [Self::Error, Self::Warning, Self::Note][level as usize]
+        match level {
+            FailOn::Error => Self::Error,
+            FailOn::Warning => Self::Warning,
+            FailOn::Note => Self::Note,
+        }
     }
 }
 

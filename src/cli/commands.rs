@@ -39,6 +39,11 @@ fn survey<T>(
     })
 }
 
+/// As in kubectl, `-n ""` is no namespace given. An unset variable in a script must not widen the job.
+fn given(namespace: &Option<String>) -> Option<&str> {
+    namespace.as_deref().filter(|name| !name.is_empty())
+}
+
 pub fn check(mut args: Check, settings: &Settings, access: &Access) -> anyhow::Result<Status> {
     if args.paths.is_empty() {
         ensure!(!std::io::stdin().is_terminal(), "name files or folders to check, or pipe manifests in");
@@ -46,33 +51,32 @@ pub fn check(mut args: Check, settings: &Settings, access: &Access) -> anyhow::R
     }
     let manifests = Manifests::read(&args.paths);
     let read_live = async |api: &Api, survey: &Survey| {
-        let default = args.namespace.as_deref().unwrap_or(api.default_namespace());
+        let default = given(&args.namespace).unwrap_or(api.default_namespace());
         let named = manifests.definitions.iter().map(|definition| definition.namespace.as_deref().unwrap_or(default));
         for namespace in named.collect::<BTreeSet<_>>() {
             survey.read(Some(namespace), |_| true).await.context(NO_BUDGETS)?;
+            survey.read_namespaces(Some(namespace)).await;
         }
         survey.read_all_scales().await;
         Ok(default.to_owned())
     };
     let (namespace, live) = match args.cluster {
         true => survey(access, read_live)?,
-        false => (args.namespace.clone().unwrap_or("default".into()), Surveyed::default()),
+        false => (given(&args.namespace).unwrap_or("default").to_owned(), Surveyed::default()),
     };
     finish(check::check(Linter::at(settings, Timestamp::now()), manifests, &namespace, live), &args.output)
 }
 
 pub fn audit(args: &Audit, settings: &Settings, access: &Access) -> anyhow::Result<Status> {
     let ((), cluster) = survey(access, async |api, survey| {
-        let namespace = (!args.all_namespaces).then(|| args.namespace.as_deref().unwrap_or(api.default_namespace()));
+        let namespace = (!args.all_namespaces).then(|| given(&args.namespace).unwrap_or(api.default_namespace()));
         survey.read(namespace, |_| true).await.context(NO_BUDGETS)?;
-        if let Some(namespace) = namespace
-            && survey.lacks_namespace(namespace).await
-        {
-            bail!("the cluster has no namespace {namespace:?}");
-        }
-        survey.read_selected_scales().await;
+        futures::join!(survey.read_namespaces(namespace), survey.read_coverage(), survey.read_selected_scales());
         Ok(())
     })?;
+    if let Some(namespace) = cluster.absent_namespaces.first() {
+        bail!("the cluster has no namespace {namespace:?}");
+    }
     let now = Timestamp::now();
     finish(audit::audit(Linter::at(settings, now), cluster, now.as_second()), &args.output)
 }
@@ -92,7 +96,7 @@ fn finish(report: Report, output: &Output) -> anyhow::Result<Status> {
 }
 
 pub fn can_drain(args: &CanDrain, access: &Access) -> anyhow::Result<Status> {
-    let ((nodes, chosen), Surveyed { namespaces, gaps }) = survey(access, async |_, survey| {
+    let ((nodes, chosen), Surveyed { namespaces, gaps, .. }) = survey(access, async |_, survey| {
         let nodes = survey.nodes("").await.context("cannot list nodes")?;
         let chosen = choose_nodes(args, survey, &nodes).await?;
         // A drain meets today's replica counts, not an autoscaler's floor.

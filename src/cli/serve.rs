@@ -5,7 +5,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use super::args::Serve;
 use crate::{
-    cluster::Access,
+    cluster::{Access, Coverage},
     lint::Settings,
     server::{self, Options, Publication},
     tls::{Files, Lifetimes, Trust},
@@ -26,12 +26,15 @@ pub fn run(args: Serve, settings: Settings, access: Access) -> anyhow::Result<()
         (None, Some(file)) => Trust::File(file),
         (None, None) => Trust::Injected,
     };
+    let mut coverage = Coverage { judges_helm_releases: !args.no_helm_releases, ..Coverage::default() };
+    coverage.excluded_namespaces.extend(args.exclude_namespace.iter().map(Into::into));
     server::run(Options {
         listen: args.listen,
         admin_listen: args.admin_listen,
         // A watch is silent for as long as nothing changes, and has a deadline of its own.
         access: Access { request_timeout: None, ..access },
         settings,
+        coverage,
         files: args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Files { certificate, key }),
         client_ca: args.client_ca,
         publish: args.webhook_config.map(|webhook_configuration| Publication { webhook_configuration, trust }),

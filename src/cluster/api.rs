@@ -1,6 +1,12 @@
 //! Requests to the API server, each with a deadline and an error that names its cause.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{Method, Request, header};
@@ -43,6 +49,7 @@ pub struct Api {
     client: Client,
     server: String,
     silence: Duration,
+    requests: Arc<AtomicU64>,
 }
 
 /// A successful answer whose body is still arriving.
@@ -61,7 +68,13 @@ impl Answer<'_> {
 
 impl Api {
     pub(super) fn new(client: Client, server: String, timeout: Option<Duration>) -> Self {
-        Self { client, server, silence: timeout.filter(|limit| !limit.is_zero()).unwrap_or(LONGEST_SILENCE) }
+        let silence = timeout.filter(|limit| !limit.is_zero()).unwrap_or(LONGEST_SILENCE);
+        Self { client, server, silence, requests: Arc::default() }
+    }
+
+    /// How many it and its clones have sent.
+    pub fn requests(&self) -> u64 {
+        self.requests.load(Ordering::Relaxed)
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -79,6 +92,7 @@ impl Api {
 
     async fn exchange(&self, request: http::Result<Request<Body>>) -> Result<Answer<'_>, ApiError> {
         let request = request.map_err(|error| ApiError::Failed(format!("cannot form a request: {error}")))?;
+        self.requests.fetch_add(1, Ordering::Relaxed);
         let (head, body) = self.in_time(self.client.send(request)).await?.into_parts();
         if head.status.is_success() {
             return Ok(Answer { api: self, headers: head.headers, body });
@@ -101,6 +115,11 @@ impl Api {
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    pub(super) async fn post<T: DeserializeOwned>(&self, url: &str, object: &serde_json::Value) -> Result<T, ApiError> {
+        let request = Request::post(url).header(header::CONTENT_TYPE, "application/json");
+        self.decode(self.exchange(request.body(object.to_string().into_bytes().into())).await?).await
     }
 
     /// Returns the API server's warnings.

@@ -9,7 +9,7 @@ use bytes::BytesMut;
 use foldhash::{HashSet, quality::RandomState};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::{Api, ApiError, Index, Source, api::escape, source::Query};
 use crate::objects::{OnlyName, RawObject};
@@ -21,7 +21,8 @@ const CATCH_UP: Duration = Duration::from_secs(2);
 const OVERDUE: Duration = Duration::from_secs(10);
 /// The index was current when its watch expired, so it stays in use for this much of a relist.
 const RELIST_GRACE: Duration = Duration::from_secs(60);
-const DEFINITION_POLL: Duration = Duration::from_secs(5);
+/// A review of such a kind cuts the wait short.
+const DEFINITION_POLL: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
 
 pub async fn run_feeds(api: &Api, index: &Index) {
@@ -80,6 +81,7 @@ impl Feed<'_> {
     async fn run(mut self) {
         loop {
             let started = Instant::now();
+            let definition_seen = self.index.definition_seen.notified();
             let outcome = match self.version.clone() {
                 Some(version) => self.watch_from(&version).await,
                 None => self.relist().await,
@@ -93,7 +95,7 @@ impl Feed<'_> {
                 Err(error) if error.code() == Some(410) && self.version.take().is_some() => Duration::from_secs(1),
                 Err(error) => self.fail(&error),
             };
-            sleep(pause.saturating_sub(started.elapsed())).await;
+            let _ = timeout(pause.saturating_sub(started.elapsed()), definition_seen).await;
         }
     }
 
@@ -101,7 +103,10 @@ impl Feed<'_> {
         if std::mem::take(&mut self.faults) > 0 {
             tracing::info!(source = self.source.name, "the index is current again");
         }
-        self.index.report(self.source, |health| (health.confirmed, health.failure) = (Some(Instant::now()), None));
+        self.index.report(self.source, |health| {
+            health.confirmed = Some(Instant::now());
+            health.failure = None;
+        });
     }
 
     /// Marks the source stale, and returns how long to back off.
@@ -115,7 +120,8 @@ impl Feed<'_> {
         }
         self.faults += 1;
         self.index.report(self.source, |health| {
-            (health.failure, health.failures) = (Some(error.to_string()), health.failures + 1)
+            health.failure = Some(error.to_string());
+            health.failures += 1;
         });
         let backoff = LONGEST_BACKOFF.min(Duration::from_millis(250) * (1 << self.faults.min(6)));
         // Spreads the replicas and their sources out, so that they do not all return at once.
@@ -145,7 +151,10 @@ impl Feed<'_> {
             }
         };
         index.sweep(source, |namespace, name| listed.contains(&hasher.hash_one((namespace, name))));
-        index.report(source, |health| health.lists += u64::from(version.is_some()));
+        index.report(source, |health| {
+            health.is_absent = version.is_none();
+            health.lists += u64::from(version.is_some());
+        });
         self.version = version;
         Ok(if self.version.is_some() { Duration::ZERO } else { DEFINITION_POLL })
     }

@@ -10,11 +10,12 @@ use std::{
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
 
 use super::{Source, source::Holds};
 use crate::{
     lint::Mode,
-    model::{Id, Object, Text, stable_hash},
+    model::{Id, Kind, Object, Text, stable_hash},
     objects::RawObject,
     store::{Namespace, Stored},
 };
@@ -41,6 +42,8 @@ pub struct Health {
     pub confirmed: Option<Instant>,
     /// Why it is stale.
     pub failure: Option<String>,
+    /// Whether its definition is not installed.
+    pub is_absent: bool,
     pub failures: u64,
     pub lists: u64,
     pub undecodable: u64,
@@ -61,6 +64,8 @@ pub struct Index {
     health: Mutex<Vec<Health>>,
     is_stale: AtomicBool,
     listener: OnceLock<Listener>,
+    /// Wakes the sources that wait for their definition.
+    pub(super) definition_seen: Notify,
 }
 
 impl Default for Index {
@@ -70,6 +75,7 @@ impl Default for Index {
             health: Mutex::new(vec![Health::default(); Source::watched().len()]),
             is_stale: AtomicBool::new(true),
             listener: OnceLock::new(),
+            definition_seen: Notify::new(),
         }
     }
 }
@@ -118,14 +124,27 @@ impl Index {
         Source::watched().iter().zip(self.health.lock().clone())
     }
 
+    /// False only where a current index has found the definition missing.
+    pub(super) fn may_be_installed(&self, source: &Source) -> bool {
+        self.is_stale() || !self.health.lock()[source.position()].is_absent
+    }
+
+    /// Notes that an object of the kind is being written, which shows that its definition is there.
+    pub fn expect(&self, kind: &Kind) {
+        if let (Kind::Rollout | Kind::ScaledObject, Some(source)) = (kind, Source::of_kind(kind))
+            && std::mem::take(&mut self.health.lock()[source.position()].is_absent)
+        {
+            self.definition_seen.notify_waiters();
+        }
+    }
+
     pub fn on_removal(&self, listener: impl Fn(&str, &Id) + Send + Sync + 'static) {
         self.listener.get_or_init(|| Box::new(listener));
     }
 
     pub fn report(&self, source: &Source, change: impl FnOnce(&mut Health)) {
-        let Some(position) = Source::watched().iter().position(|known| std::ptr::eq(known, source)) else { return };
         let mut health = self.health.lock();
-        change(&mut health[position]);
+        change(&mut health[source.position()]);
         self.is_stale.store(health.iter().any(Health::is_stale), Ordering::Relaxed);
     }
 
@@ -145,10 +164,11 @@ impl Index {
     }
 
     pub fn remove(&self, namespace: &str, id: &Id) {
-        self.write(namespace, |indexed| indexed.contents.remove(id));
+        // First, so that whoever finds the object gone has been told.
         if let Some(listener) = self.listener.get() {
             listener(namespace, id);
         }
+        self.write(namespace, |indexed| indexed.contents.remove(id));
     }
 
     pub(super) fn apply(&self, source: &Source, raw: RawObject) -> Result<(), String> {
@@ -161,7 +181,7 @@ impl Index {
             },
             &Holds::Pods(phase) => match raw.metadata.into_pod(phase) {
                 Some(pod) => self.write(&namespace, |indexed| indexed.contents.insert_pod(pod)),
-                None => self.delete(source, &namespace, &name),
+                None => self.write(&namespace, |indexed| indexed.contents.insert_passing_pod(&name, phase)),
             },
             Holds::Namespaces => {
                 let mode = Mode::of_labels(&raw.metadata.labels);

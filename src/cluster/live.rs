@@ -1,265 +1,226 @@
-//! Consistent reads of one namespace, for the verdicts that the index must not decide alone.
+//! Consistent reads of what a denial rests on: objects by name, and pods by label.
 
 use std::{
-    collections::BTreeSet,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicU64, Ordering},
-    },
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Instant,
 };
 
-use foldhash::HashMap;
-use futures::future::try_join_all;
-use parking_lot::Mutex;
+use futures::{
+    FutureExt, StreamExt, TryStreamExt,
+    future::{BoxFuture, try_join_all},
+    stream,
+};
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{
-    Api, ApiError, Index, Scales, Source,
+    Api, ApiError, Index, LiveReads, LiveState, Needs, Scales, Source,
     api::escape,
-    source::{Holds, Query},
+    rounds::Rounds,
+    source::{ALL_PODS, Query},
 };
 use crate::{
     lint::Mode,
-    model::{Id, Kind, Labels, Selector, Text},
-    objects::{OnlyMetadata, OnlyName, RawObject},
-    store::{Namespace, Stored, View},
+    model::{Id, Kind, Phase, Pod, Selector},
+    objects::{OnlyMetadata, RawObject, User},
+    store::Stored,
 };
 
-const MOST_REQUESTS_AT_ONCE: usize = 16;
-/// From this many objects of a kind, comparing their versions costs less than listing them whole.
-const MANY: usize = 50;
-const MOST_FETCHED_SINGLY: usize = 20;
+const MOST_REQUESTS_AT_ONCE: usize = 32;
+/// By name, so that one namespace leaves room for the others.
+const MOST_GETS_AT_ONCE: usize = 8;
+/// An API server may read a whole collection from etcd to list part of it. Past this many, it is counted first.
+const MANY: usize = 200;
+/// Up to this many objects of a kind are read by name in any case.
+const FEW: usize = 8;
 const PAGE: u32 = 2000;
-
-pub struct Snapshot {
-    /// Without pods, and without the ReplicaSets of Deployments.
-    pub contents: Namespace,
-    pub mode: Option<Mode>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Consistency {
-    /// From the API server's own cache. Where etcd serves the list, the other reads every pod of the namespace.
-    Cached,
-    Latest,
-}
-
-/// A namespace's last read, and when it began.
-type Round = tokio::sync::Mutex<Option<(Instant, Result<Arc<Snapshot>, ApiError>)>>;
-type Versioned = Vec<Stored>;
 
 pub struct LiveReader {
     api: Api,
     index: Arc<Index>,
-    pub scales: Arc<Scales>,
-    rounds: Mutex<HashMap<Text, Weak<Round>>>,
+    scales: Arc<Scales>,
+    rounds: Rounds,
     permits: Semaphore,
-    requests: AtomicU64,
+}
+
+impl LiveReads for LiveReader {
+    fn read<'a>(&'a self, namespace: &'a str, needs: Needs) -> BoxFuture<'a, Result<Arc<LiveState>, ApiError>> {
+        let read = move |all| async move { Reading { reader: self, namespace, began: Instant::now() }.read(all).await };
+        async move { self.rounds.share(namespace, &needs, read).await }.boxed()
+    }
+
+    fn may_read_budgets<'a>(&'a self, user: &'a User, namespace: &'a str) -> BoxFuture<'a, Result<bool, ApiError>> {
+        let what =
+            json!({"namespace": namespace, "verb": "get", "group": "policy", "resource": "poddisruptionbudgets"});
+        let spec = json!({
+            "user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra, "resourceAttributes": what,
+        });
+        let question = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+        async move {
+            let answer = self.api.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", &question);
+            let answer: SubjectAccessReview = self.limited(answer).await?;
+            Ok(answer.status.is_some_and(|status| status.allowed))
+        }
+        .boxed()
+    }
 }
 
 impl LiveReader {
     pub fn new(api: Api, index: Arc<Index>, scales: Arc<Scales>) -> Self {
-        Self {
-            api,
-            index,
-            scales,
-            rounds: Mutex::default(),
-            permits: Semaphore::new(MOST_REQUESTS_AT_ONCE),
-            requests: AtomicU64::new(0),
-        }
-    }
-
-    /// How many reads of a list or an object it has made.
-    pub fn requests(&self) -> u64 {
-        self.requests.load(Ordering::Relaxed)
-    }
-
-    /// Callers that wait together share one read, which begins after the last of them has asked.
-    pub async fn snapshot(&self, namespace: &str) -> Result<Arc<Snapshot>, ApiError> {
-        let asked = Instant::now();
-        let round = {
-            let mut rounds = self.rounds.lock();
-            rounds.retain(|_, round| round.strong_count() > 0);
-            let round = rounds.get(namespace).and_then(Weak::upgrade).unwrap_or_default();
-            rounds.insert(namespace.into(), Arc::downgrade(&round));
-            round
-        };
-        let mut last = round.lock().await;
-        if let Some((_, outcome)) = last.as_ref().filter(|(began, _)| *began >= asked) {
-            return outcome.clone();
-        }
-        let began = Instant::now();
-        last.insert((began, self.read_namespace(namespace).await.map(Arc::new))).1.clone()
-    }
-
-    pub async fn mode(&self, namespace: &str) -> Result<Option<Mode>, ApiError> {
-        let found =
-            self.limited(self.api.get::<OnlyMetadata>(&format!("/api/v1/namespaces/{}", escape(namespace)))).await?;
-        Ok(found.and_then(|found| Mode::of_labels(&found.metadata.labels)))
+        Self { api, index, scales, rounds: Rounds::default(), permits: Semaphore::new(MOST_REQUESTS_AT_ONCE) }
     }
 
     async fn limited<T>(&self, request: impl Future<Output = T>) -> T {
         let _permit = self.permits.acquire().await;
-        self.requests.fetch_add(1, Ordering::Relaxed);
         request.await
     }
+}
 
-    async fn read_namespace(&self, namespace: &str) -> Result<Snapshot, ApiError> {
-        let kinds = try_join_all(Source::of_objects().map(|(source, kind)| self.read_kind(namespace, source, kind)));
-        let (kinds, mode) = futures::try_join!(kinds, self.mode(namespace))?;
-        let mut contents = Namespace::default();
-        kinds.into_iter().flatten().for_each(|found| contents.insert(found.object, found.version));
-        Ok(Snapshot { contents, mode })
+/// One round of reads in one namespace.
+struct Reading<'a> {
+    reader: &'a LiveReader,
+    namespace: &'a str,
+    began: Instant,
+}
+
+/// What was read of one kind.
+#[derive(Default)]
+struct Found {
+    objects: Vec<Stored>,
+    gone: Vec<Id>,
+    /// The kind, if `objects` are all of it.
+    whole_kind: Option<Kind>,
+}
+
+impl Reading<'_> {
+    async fn read(&self, needs: Needs) -> Result<Arc<LiveState>, ApiError> {
+        let mut names: BTreeMap<&Kind, Vec<&Id>> = needs.kinds.iter().map(|kind| (kind, Vec::new())).collect();
+        needs.objects.iter().for_each(|id| names.entry(&id.kind).or_default().push(id));
+        let kinds = try_join_all(names.into_iter().map(|(kind, ids)| self.read_kind(kind, ids, &needs)));
+        let (kinds, mode, pods) = futures::try_join!(kinds, self.read_mode(&needs), self.read_pods(&needs))?;
+
+        let mut state = LiveState { mode, ..LiveState::default() };
+        for Found { objects, gone, whole_kind } in kinds {
+            whole_kind.into_iter().for_each(|kind| state.objects.replace_kind(kind));
+            gone.into_iter().for_each(|id| state.objects.remove(id));
+            objects.into_iter().for_each(|found| state.objects.write_version(found.object, found.version));
+        }
+        if let Some(pods) = pods {
+            state.pods.replace_kind(Kind::Pod);
+            pods.into_iter().for_each(|pod| state.pods.write_pod(pod));
+        }
+        Ok(Arc::new(state))
     }
 
-    async fn read_kind(&self, namespace: &str, source: &Source, kind: &Kind) -> Result<Versioned, ApiError> {
-        let mut query = Query { namespace: Some(namespace), page: Some(PAGE), ..Query::default() };
+    async fn read_mode(&self, needs: &Needs) -> Result<Option<Mode>, ApiError> {
+        if !needs.mode {
+            return Ok(None);
+        }
+        let url = format!("/api/v1/namespaces/{}", escape(self.namespace));
+        let found: Option<OnlyMetadata> = self.reader.limited(self.reader.api.get(&url)).await?;
+        Ok(found.and_then(|found| Mode::of_labels(&found.metadata.labels)))
+    }
+
+    async fn read_kind(&self, kind: &Kind, ids: Vec<&Id>, needs: &Needs) -> Result<Found, ApiError> {
+        let Some(source) = Source::of_kind(kind) else { return self.read_by_name(ids).await };
+        let needs_all = needs.kinds.contains(kind) && self.reader.index.may_be_installed(source);
         if *kind == Kind::ReplicaSet {
-            // Most ReplicaSets are a Deployment's, and most namespaces have no other.
-            query.labels = "!pod-template-hash";
-            if self.list_objects(source, kind, Query { cached: true, ..query }).await?.is_empty() {
-                return Ok(Vec::new());
+            // Most are a Deployment's, and are found through their pods.
+            let mut found = self.read_by_name(ids).await?;
+            if needs_all {
+                found.objects.extend(self.list_objects(source, kind, "!pod-template-hash").await?);
             }
-        } else if let Some(objects) = self.verify_indexed(namespace, source, kind, query).await? {
-            return Ok(objects);
+            return Ok(found);
         }
-        self.list_objects(source, kind, query).await
+        if !needs_all && ids.len() <= FEW {
+            return self.read_by_name(ids).await;
+        }
+        let of_kind =
+            |contents: &crate::store::Namespace| contents.objects().filter(|found| found.id().kind == *kind).count();
+        let indexed = self.reader.index.read(self.namespace, |indexed| of_kind(&indexed.contents));
+        let is_list_cheaper = ids.len() > FEW.max(indexed / 4);
+        if is_list_cheaper || (needs_all && !self.has_all(source, indexed).await?) {
+            let objects = self.list_objects(source, kind, "").await?;
+            return Ok(Found { objects, gone: Vec::new(), whole_kind: Some(kind.clone()) });
+        }
+        self.read_by_name(ids).await
     }
 
-    /// Lists only versions, and fetches the objects whose version the index lacks.
-    async fn verify_indexed(
-        &self,
-        namespace: &str,
-        source: &Source,
-        kind: &Kind,
-        query: Query<'_>,
-    ) -> Result<Option<Versioned>, ApiError> {
-        let has_many =
-            |contents: &Namespace| contents.objects().filter(|object| object.id().kind == *kind).nth(MANY).is_some();
-        if !self.index.read(namespace, |indexed| has_many(&indexed.contents)) {
-            return Ok(None);
+    /// Whether a collection is too large to list for each denial, and holds as many objects as the current index.
+    async fn has_all(&self, source: &Source, indexed: usize) -> Result<bool, ApiError> {
+        if indexed <= MANY || self.reader.index.is_stale() {
+            return Ok(false);
         }
-        let (mut objects, mut changed) = (Vec::new(), Vec::new());
-        let compare = |OnlyName { metadata }| {
-            let id = Id::new(kind.clone(), &metadata.name);
-            match self.indexed(namespace, &id).filter(|found| Ok(found.version) == metadata.resource_version.parse()) {
-                Some(current) => objects.push(current),
-                None => changed.push(id),
+        Ok(self.reader.limited(source.count(&self.reader.api, self.namespace)).await? == Some(indexed))
+    }
+
+    async fn read_by_name(&self, ids: Vec<&Id>) -> Result<Found, ApiError> {
+        let gets: Vec<_> = ids.iter().map(|id| self.get(id)).collect();
+        let answers: Vec<Option<Stored>> = stream::iter(gets).buffered(MOST_GETS_AT_ONCE).try_collect().await?;
+        let mut found = Found::default();
+        for (id, answer) in ids.into_iter().zip(answers) {
+            match answer {
+                Some(stored) => found.objects.push(stored),
+                None => found.gone.push(id.clone()),
             }
-            Ok(())
-        };
-        self.list(source, Query { metadata_only: true, ..query }, compare).await?;
-        if changed.len() > MOST_FETCHED_SINGLY {
-            return Ok(None);
         }
-        objects.extend(try_join_all(changed.iter().map(|id| self.fetch(namespace, id))).await?.into_iter().flatten());
-        Ok(Some(objects))
+        Ok(found)
     }
 
-    fn indexed(&self, namespace: &str, id: &Id) -> Option<Stored> {
-        self.index.read(namespace, |indexed| indexed.contents.get(id).cloned())
-    }
-
-    async fn fetch(&self, namespace: &str, id: &Id) -> Result<Option<Stored>, ApiError> {
+    async fn get(&self, id: &Id) -> Result<Option<Stored>, ApiError> {
+        let LiveReader { api, scales, .. } = self.reader;
         let Some(source) = Source::of_kind(&id.kind) else {
-            return self.limited(self.scales.read(&self.api, namespace, id)).await;
+            return self.reader.limited(scales.read(api, self.namespace, id, self.began)).await;
         };
-        let raw = self.limited(self.api.get(&format!("{}/{}", source.path(Some(namespace)), escape(&id.name)))).await?;
-        raw.map_or(Ok(None), |raw: RawObject| raw.into_stored(&id.kind)).map_err(ApiError::garbled)
+        let url = format!("{}/{}", source.path(Some(self.namespace)), escape(&id.name));
+        match self.reader.limited(api.get::<RawObject>(&url)).await? {
+            Some(raw) => raw.into_stored(&id.kind).map_err(ApiError::garbled),
+            None => Ok(None),
+        }
+    }
+
+    /// `None` where none is asked for, or where the index has them all.
+    async fn read_pods(&self, needs: &Needs) -> Result<Option<Vec<Pod>>, ApiError> {
+        let indexed = self.reader.index.read(self.namespace, |indexed| indexed.contents.pod_count());
+        if needs.pods.is_empty() || (!needs.pod_labels && self.has_all(&ALL_PODS, indexed).await?) {
+            return Ok(None);
+        }
+        let selectors = match needs.pods.len() {
+            ..=2 => needs.pods.clone(),
+            _ => BTreeSet::from([Selector::covering(needs.pods.iter())]),
+        };
+        let phases = if needs.finished_pods { &[Phase::Active, Phase::Finished][..] } else { &[Phase::Active] };
+        let mut lists = Vec::new();
+        for selector in &selectors {
+            lists.extend(phases.iter().map(|&phase| self.list_pods(selector, phase)));
+        }
+        Ok(Some(try_join_all(lists).await?.concat()))
+    }
+
+    async fn list_pods(&self, selector: &Selector, phase: Phase) -> Result<Vec<Pod>, ApiError> {
+        let into_pod = |found: OnlyMetadata| Ok(found.metadata.into_pod(phase));
+        self.list(Source::of_pods(phase), &selector.to_string(), into_pod).await
+    }
+
+    async fn list_objects(&self, source: &Source, kind: &Kind, labels: &str) -> Result<Vec<Stored>, ApiError> {
+        self.list(source, labels, |raw: RawObject| raw.into_stored(kind)).await
     }
 
     /// Fails on an object that cannot be decoded, since that one might have changed the verdict.
-    async fn list<T: DeserializeOwned>(
+    async fn list<Raw: DeserializeOwned, T>(
         &self,
         source: &Source,
-        query: Query<'_>,
-        mut each: impl FnMut(T) -> Result<(), String>,
-    ) -> Result<(), ApiError> {
-        let mut flaw = None;
-        self.limited(source.list(&self.api, query, |item| flaw = flaw.take().or(item.and_then(&mut each).err())))
-            .await?;
-        flaw.map_or(Ok(()), |flaw| Err(ApiError::garbled(format!("{} {flaw}", source.plural))))
-    }
-
-    async fn list_objects(&self, source: &Source, kind: &Kind, query: Query<'_>) -> Result<Versioned, ApiError> {
-        let mut objects = Vec::new();
-        self.list(source, query, |raw: RawObject| raw.into_stored(kind).map(|object| objects.extend(object))).await?;
-        Ok(objects)
-    }
-
-    /// A layer over the snapshot, with the pods that the selectors take and those pods' owners.
-    pub async fn pods(
-        &self,
-        namespace: &str,
-        snapshot: &Snapshot,
-        selectors: &[Selector],
-        consistency: Consistency,
-    ) -> Result<Namespace, ApiError> {
-        let mut layer = Namespace::default();
-        self.add_pods(namespace, snapshot, selectors, consistency, &mut layer).await?;
-        // Where a label of live pods decides, the workload's unselected pods count as well.
-        let view = View::of(&snapshot.contents).with_newer(&layer);
-        let mut siblings = BTreeSet::new();
-        for selector in selectors {
-            let templates =
-                view.candidates(selector).into_iter().filter_map(|id| view.workload_pods(id)).filter_map(|unit| {
-                    let decides =
-                        |template: &&Labels| selector.requirements().iter().any(|own| template.get(&own.key).is_none());
-                    unit.template.filter(decides).filter(|_| unit.matching(&[selector]).matches_any)
-                });
-            siblings.extend(templates.map(Selector::of_labels));
-        }
-        let siblings =
-            if siblings.len() > MOST_FETCHED_SINGLY { vec![Selector::default()] } else { Vec::from_iter(siblings) };
-        self.add_pods(namespace, snapshot, &siblings, consistency, &mut layer).await?;
-        Ok(layer)
-    }
-
-    async fn add_pods(
-        &self,
-        namespace: &str,
-        snapshot: &Snapshot,
-        selectors: &[Selector],
-        consistency: Consistency,
-        layer: &mut Namespace,
-    ) -> Result<(), ApiError> {
-        let filling = Mutex::new(&mut *layer);
-        let list_half = async |selector: &Selector, source: &Source, finished| {
-            let (labels, cached) = (&selector.to_string(), consistency == Consistency::Cached);
-            let query = Query { namespace: Some(namespace), labels, cached, page: Some(PAGE), ..Query::default() };
-            let add = |found: OnlyMetadata| {
-                found.metadata.into_pod(finished).into_iter().for_each(|pod| filling.lock().insert_pod(pod));
-                Ok(())
-            };
-            self.list(source, query, add).await
-        };
-        let mut lists = Vec::new();
-        for source in Source::watched() {
-            if let Holds::Pods(finished) = source.holds {
-                selectors.iter().for_each(|selector| lists.push(list_half(selector, source, finished)));
-            }
-        }
-        try_join_all(lists).await?;
-
-        let unread = |id: &&Id| {
-            (id.kind == Kind::ReplicaSet || id.kind.is_custom())
-                && snapshot.contents.get(id).or(layer.get(id)).is_none()
-        };
-        let owners: BTreeSet<Id> = layer.pod_owners().filter(unread).cloned().collect();
-        let mut fetches = Vec::new();
-        for id in &owners {
-            // All that counts of a Deployment's ReplicaSet is its labels and its owner, which stay.
-            match self
-                .indexed(namespace, id)
-                .filter(|found| found.object.as_workload().is_some_and(|set| set.parent().is_some()))
-            {
-                Some(found) => layer.insert(found.object, found.version),
-                None => fetches.push(self.fetch(namespace, id)),
-            }
-        }
-        try_join_all(fetches).await?.into_iter().flatten().for_each(|found| layer.insert(found.object, found.version));
-        Ok(())
+        labels: &str,
+        convert: impl Fn(Raw) -> Result<Option<T>, String>,
+    ) -> Result<Vec<T>, ApiError> {
+        let query = Query { namespace: Some(self.namespace), labels, page: Some(PAGE) };
+        let mut items = Vec::new();
+        let list = source.list(&self.reader.api, query, |item| items.push(item.and_then(&convert)));
+        self.reader.limited(list).await?;
+        let converted: Result<Vec<T>, String> = items.into_iter().filter_map(Result::transpose).collect();
+        converted.map_err(|flaw| ApiError::garbled(format!("{} {flaw}", source.plural)))
     }
 }

@@ -2,19 +2,24 @@
 
 mod access;
 mod api;
+mod coverage;
 mod feed;
 mod index;
 mod items;
 mod live;
+mod needs;
+mod rounds;
 mod scale;
 mod source;
 mod survey;
 
 pub use access::Access;
 pub use api::{Api, ApiError};
+pub use coverage::Coverage;
 pub use feed::{run_feeds, watch};
 pub use index::{Health, Index, Indexed};
-pub use live::{Consistency, LiveReader};
+pub use live::LiveReader;
+pub use needs::{LiveReads, LiveState, Needs};
 pub use scale::Scales;
 pub use source::Source;
 pub use survey::{Gap, Survey, Surveyed};

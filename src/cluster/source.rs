@@ -1,7 +1,7 @@
 //! The collections that are read, and how to list one.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Api, ApiError, api::escape, items};
 use crate::model::{Kind, Phase};
@@ -45,16 +45,21 @@ static WATCHED: [Source; 14] = [
     Source { name: "namespaces", plural: "namespaces", api: "/api/v1", holds: Holds::Namespaces },
 ];
 
-pub(super) static WHOLE_PODS: Source = Source { name: "pods", plural: "pods", api: "/api/v1", holds: Holds::Other };
+/// In any phase, and with their spec and status.
+pub(super) static ALL_PODS: Source = Source { name: "pods", plural: "pods", api: "/api/v1", holds: Holds::Other };
+pub(super) static WEBHOOK_CONFIGURATIONS: Source = Source {
+    name: "validatingwebhookconfigurations",
+    plural: "validatingwebhookconfigurations",
+    api: "/apis/admissionregistration.k8s.io/v1",
+    holds: Holds::Other,
+};
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 pub(super) static NODES: Source = Source { name: "nodes", plural: "nodes", api: "/api/v1", holds: Holds::Other };
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Query<'a> {
     pub namespace: Option<&'a str>,
     pub labels: &'a str,
-    pub metadata_only: bool,
-    /// From the API server's watch cache, which is cheap and may be a moment behind.
-    pub cached: bool,
     /// Objects a page; 500 if not given, as kubectl asks for.
     pub page: Option<u32>,
 }
@@ -74,9 +79,24 @@ impl Source {
         Self::of_objects().find_map(|(source, held)| (held == kind).then_some(source))
     }
 
+    pub(super) fn holding(wanted: &Holds) -> &'static Self {
+        WATCHED
+            .iter()
+            .find(|source| source.holds == *wanted)
+            .expect("namespaces and both halves of the pods are watched")
+    }
+
+    pub(super) fn of_pods(phase: Phase) -> &'static Self {
+        Self::holding(&Holds::Pods(phase))
+    }
+
     /// The kind that a review's `resource` names.
     pub fn kind_of(group: &str, plural: &str) -> Option<&'static Kind> {
         Self::of_objects().find_map(|(source, kind)| (source.plural == plural && kind.group() == group).then_some(kind))
+    }
+
+    pub(super) fn position(&self) -> usize {
+        WATCHED.iter().position(|watched| watched == self).expect("only a watched source has a health")
     }
 
     pub(super) fn path(&self, namespace: Option<&str>) -> String {
@@ -108,16 +128,9 @@ impl Source {
         query: Query<'_>,
         mut each: impl FnMut(Result<T, String>),
     ) -> Result<Option<String>, ApiError> {
-        let accept = match query.metadata_only || self.is_metadata_only() {
-            true => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
-            false => "application/json",
-        };
-        let first = format!("{}&labelSelector={}", self.url(query.namespace), escape(query.labels));
-        let first = if query.cached {
-            first + "&resourceVersion=0"
-        } else {
-            format!("{first}&limit={}", query.page.unwrap_or(500))
-        };
+        let accept = if self.is_metadata_only() { METADATA_LIST } else { "application/json" };
+        let (labels, limit) = (escape(query.labels), query.page.unwrap_or(500));
+        let first = format!("{}&labelSelector={labels}&limit={limit}", self.url(query.namespace));
         let mut url = first.clone();
         loop {
             let answer = match api.open(&url, accept).await {
@@ -131,6 +144,17 @@ impl Source {
                 None => return Ok(Some(page.resource_version.unwrap_or_default())),
             }
         }
+    }
+
+    /// How many objects a namespace has, by a consistent read that fetches only one of them.
+    pub(super) async fn count(&self, api: &Api, namespace: &str) -> Result<Option<usize>, ApiError> {
+        let answer = api.open(&format!("{}?limit=1", self.path(Some(namespace))), METADATA_LIST).await?;
+        let mut listed = 0;
+        let page = items::read::<IgnoredAny>(answer, &mut |_| listed += 1).await?;
+        let is_last = page.continue_.is_none_or(|token| token.is_empty());
+        let remaining =
+            if is_last { Some(0) } else { page.remaining_item_count.and_then(|count| count.try_into().ok()) };
+        Ok(remaining.map(|remaining: usize| listed + remaining))
     }
 
     /// Authorization comes first, so a missing definition may also show as a missing permission.

@@ -3,19 +3,21 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},
+    time::Instant,
 };
 
 use futures::{StreamExt, future::join_all, stream};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
 use super::{
-    Api, ApiError, Scales, Source,
+    Api, ApiError, Coverage, Scales, Source,
     api::escape,
-    source::{NODES, Query, WHOLE_PODS},
+    source::{ALL_PODS, Holds, NODES, Query, WEBHOOK_CONFIGURATIONS},
 };
 use crate::{
+    lint::Mode,
     model::{Condition, Id, Kind, NodeStatus, Phase, Selector, Text},
-    objects::{RawNode, RawObject, RawPod},
+    objects::{Metadata, OnlyMetadata, RawNode, RawObject, RawPod},
     store::{Namespace, SeenPod, Stored, SurveyedNamespace, View},
 };
 
@@ -32,7 +34,7 @@ pub struct Gap {
 
 impl Gap {
     pub fn is_all_pods(&self) -> bool {
-        self.what == WHOLE_PODS.name
+        self.what == ALL_PODS.name
     }
 }
 
@@ -40,28 +42,55 @@ impl Gap {
 pub struct Surveyed {
     pub namespaces: BTreeMap<Text, SurveyedNamespace>,
     pub gaps: Vec<Gap>,
+    /// Those that were asked for, and that the API server says are not there.
+    pub absent_namespaces: BTreeSet<Text>,
+    /// From the namespaces' labels, as far as these could be read.
+    pub modes: BTreeMap<Text, Mode>,
+    pub coverage: Coverage,
 }
 
 pub struct Survey<'a> {
     api: &'a Api,
     /// Is called for each object that has been read.
     progress: &'a dyn Fn(),
-    namespaces: RefCell<BTreeMap<Text, SurveyedNamespace>>,
-    gaps: RefCell<BTreeSet<Gap>>,
+    found: RefCell<Surveyed>,
 }
 
 impl<'a> Survey<'a> {
     pub fn new(api: &'a Api, progress: &'a dyn Fn()) -> Self {
-        Self { api, progress, namespaces: RefCell::default(), gaps: RefCell::default() }
+        Self { api, progress, found: RefCell::default() }
     }
 
     pub fn finish(self) -> Surveyed {
-        Surveyed { namespaces: self.namespaces.into_inner(), gaps: self.gaps.into_inner().into_iter().collect() }
+        let mut found = self.found.into_inner();
+        found.gaps.sort_unstable();
+        found.gaps.dedup();
+        found
     }
 
-    /// Whether the API server says that there is no such namespace. Not all users may ask.
-    pub async fn lacks_namespace(&self, name: &str) -> bool {
-        matches!(self.api.get::<IgnoredAny>(&format!("/api/v1/namespaces/{}", escape(name))).await, Ok(None))
+    /// Reads the labels of one namespace or of all. Not all users may, and no finding depends on them.
+    pub async fn read_namespaces(&self, only: Option<&str>) {
+        let note_mode = |metadata: Metadata| {
+            let mode = Mode::of_labels(&metadata.labels);
+            self.found.borrow_mut().modes.extend(mode.map(|mode| (metadata.name().into(), mode)));
+        };
+        let Some(name) = only else {
+            let each = |item: Result<OnlyMetadata, _>| item.into_iter().for_each(|found| note_mode(found.metadata));
+            return drop(Source::holding(&Holds::Namespaces).list(self.api, Query::default(), each).await);
+        };
+        match self.api.get::<OnlyMetadata>(&format!("/api/v1/namespaces/{}", escape(name))).await {
+            Ok(Some(found)) => note_mode(found.metadata),
+            Ok(None) => _ = self.found.borrow_mut().absent_namespaces.insert(name.into()),
+            Err(_) => {}
+        }
+    }
+
+    /// Reads what an installed webhook covers, if there is one and the user may.
+    pub async fn read_coverage(&self) {
+        let mut installed = Vec::new();
+        let each = |item: Result<_, _>| installed.extend(item.ok().as_ref().and_then(Coverage::of));
+        let _ = WEBHOOK_CONFIGURATIONS.list(self.api, Query::default(), each).await;
+        self.found.borrow_mut().coverage = installed.into_iter().reduce(Coverage::or).unwrap_or_default();
     }
 
     /// Reads budgets, pods and the wanted kinds. Only budgets are needed to go on at all.
@@ -75,8 +104,7 @@ impl<'a> Survey<'a> {
         let others = others.into_iter().filter(|&(_, kind)| wanted(kind)).map(async |(source, kind)| {
             self.tolerate(source.name, self.list(source, query, |raw| self.add_object(raw, kind)).await);
         });
-        let pods =
-            async { self.tolerate(WHOLE_PODS.name, self.list(&WHOLE_PODS, query, |raw| self.add_pod(raw)).await) };
+        let pods = async { self.tolerate(ALL_PODS.name, self.list(&ALL_PODS, query, |raw| self.add_pod(raw)).await) };
         futures::join!(join_all(others), pods);
         Ok(())
     }
@@ -108,14 +136,14 @@ impl<'a> Survey<'a> {
 
     async fn read_scales(&self, owners_in: impl Fn(&Namespace) -> BTreeSet<Id>) {
         let mut owners = Vec::new();
-        for (name, SurveyedNamespace { contents, .. }) in self.namespaces.borrow().iter() {
+        for (name, SurveyedNamespace { contents, .. }) in &self.found.borrow().namespaces {
             if contents.pod_owners().any(|id| id.kind.is_custom()) {
                 let custom = owners_in(contents).into_iter().filter(|id| id.kind.is_custom());
                 owners.extend(custom.map(|id| (name.clone(), id)));
             }
         }
-        let scales = Scales::default();
-        let read = async |(namespace, id): (Text, Id)| match scales.read(self.api, &namespace, &id).await {
+        let (scales, began) = (Scales::default(), Instant::now());
+        let read = async |(namespace, id): (Text, Id)| match scales.read(self.api, &namespace, &id, began).await {
             Ok(Some(owner)) => self.within(&namespace, |found| found.contents.insert(owner.object, owner.version)),
             outcome => self.tolerate(&format!("the scale of {id} in {namespace}"), outcome.map(drop)),
         };
@@ -131,18 +159,21 @@ impl<'a> Survey<'a> {
         let each = |item: Result<T, String>| {
             (self.progress)();
             if let Err(why) = item.and_then(&mut each) {
-                self.gaps.borrow_mut().insert(Gap { what: format!("one of the {}", source.name), why });
+                self.found.borrow_mut().gaps.push(Gap { what: format!("one of the {}", source.name), why });
             }
         };
         source.list(self.api, query, each).await.map(drop)
     }
 
     fn tolerate(&self, what: &str, outcome: Result<(), ApiError>) {
-        self.gaps.borrow_mut().extend(outcome.err().map(|error| Gap { what: what.into(), why: error.to_string() }));
+        self.found
+            .borrow_mut()
+            .gaps
+            .extend(outcome.err().map(|error| Gap { what: what.into(), why: error.to_string() }));
     }
 
     fn within(&self, namespace: &str, change: impl FnOnce(&mut SurveyedNamespace)) {
-        change(self.namespaces.borrow_mut().entry(namespace.into()).or_default());
+        change(self.found.borrow_mut().namespaces.entry(namespace.into()).or_default());
     }
 
     fn add_object(&self, raw: RawObject, kind: &Kind) -> Result<(), String> {

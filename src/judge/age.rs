@@ -1,8 +1,8 @@
 //! Whether a change brings a finding about, or finds it there.
 
 use crate::{
-    lint::{BudgetAnalysis, Fired, Linter, Overlap, OverlapKind, Rule, Severity},
-    model::SelectedPods,
+    lint::{Analyzer, BudgetAnalysis, Fired, Linter, Overlap, OverlapKind, Rule, Severity},
+    model::{Id, SelectedPods},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,23 @@ impl Age {
         };
         if is_introduced { Self::Introduced } else { Self::AlreadyThere }
     }
+}
+
+/// With a whole release in sight, an error is new where it holds pods that could be evicted before.
+///
+/// So a release may rename or rework a budget that was bad already. `None` for a finding that holds no pod.
+pub(super) fn by_held_pods(linter: &Linter, fired: Fired, before: &Analyzer, after: &BudgetAnalysis) -> Option<Age> {
+    let mut held = after.held_by(fired.rule).peekable();
+    held.peek().filter(|_| fired.severity == Severity::Error)?;
+    let was_held = |id: &Id| {
+        before.view.budgets_over([id]).into_values().any(|budget| {
+            let old = before.analyze(budget);
+            let Some(pods) = old.selection.get(id) else { return false };
+            let are_the_same_pods = !pods.is_partial() || budget.selector == after.budget.selector;
+            are_the_same_pods && linter.fired(&old, Severity::Error).any(|error| old.holds(error.rule, pods))
+        })
+    };
+    Some(if held.all(|pods| was_held(pods.owner.id)) { Age::AlreadyThere } else { Age::Introduced })
 }
 
 /// One shortage may turn into another on the way to a fix, but never into a zero budget.

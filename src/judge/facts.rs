@@ -1,43 +1,64 @@
 //! Gathers the facts that the policy decides on.
 
-use super::{Evidence, Facts, Judged, JudgedBudget, Target, Writer, WriterKind, age::new_overlaps};
+use super::{Age, Evidence, Facts, Judged, JudgedBudget, Target, Writer, WriterKind, age::new_overlaps};
 use crate::{
-    lint::{BudgetAnalysis, Mode, Overlap, Rule, rules::selects_nothing},
+    lint::{BudgetAnalysis, Finding, Mode, Overlap, Rule, rules::selects_nothing},
     model::{Id, SelectedPods},
 };
 
-/// How long after its creation a workload without `replicas` may still be waiting for its autoscaler.
-const AUTOSCALER_WAIT_SECONDS: i64 = 300;
-
 /// How a change reaches the webhook.
-#[derive(Clone, Debug)]
-pub struct Request {
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
     pub mode: Mode,
-    pub writer: Writer,
+    pub writer: &'a Writer,
     pub is_dry_run: bool,
     /// Whether the written object has a deletion timestamp.
     pub is_being_deleted: bool,
-    /// Unix seconds.
-    pub now: i64,
 }
 
-impl Request {
+/// What a finding rests on, and the object that could end it.
+#[derive(Clone, Copy)]
+pub struct Grounds<'a> {
+    pub evidence: Evidence,
+    pub hinge: Option<&'a Id>,
+}
+
+impl<'a> Grounds<'a> {
+    fn on(evidence: Evidence, hinge: &'a Id) -> Self {
+        Self { evidence, hinge: Some(hinge) }
+    }
+}
+
+impl From<Evidence> for Grounds<'_> {
+    fn from(evidence: Evidence) -> Self {
+        Self { evidence, hinge: None }
+    }
+}
+
+impl Request<'_> {
     pub fn facts(&self, budget: &JudgedBudget, finding: &Judged) -> Facts {
         let keeps_spec = budget.before.as_ref().is_some_and(|old| old.budget.same_spec(budget.analysis.budget));
         let target = match budget.is_written {
             false => Target::OtherObject,
-            true if keeps_spec || self.is_being_deleted => Target::BudgetMetadata,
-            true => Target::BudgetSpec,
+            true if !self.is_whole_release() && (keeps_spec || self.is_being_deleted) => Target::ItsMetadata,
+            true => Target::Itself,
         };
-        self.facts_with(finding, target, self.evidence(budget, finding.rule))
+        self.facts_of(finding, target, self.grounds(budget, finding.rule).evidence)
     }
 
+    /// For `missing-budget`. A workload that is written alone may well have its budget next.
     pub fn facts_of_workload(&self, finding: &Judged) -> Facts {
-        let facts = self.facts_with(finding, Target::BudgetMetadata, Evidence::Settled);
-        Facts { mode: if self.mode == Mode::Off { Mode::Off } else { Mode::Warn }, ..facts }
+        let target = if self.is_whole_release() { Target::Itself } else { Target::OtherObject };
+        self.facts_of(finding, target, Evidence::Settled)
     }
 
-    fn facts_with(&self, finding: &Judged, target: Target, evidence: Evidence) -> Facts {
+    /// For a budget of a release that the API server would refuse halfway.
+    pub fn facts_of_invalid_budget(&self, finding: &Finding) -> Facts {
+        let Finding { rule, severity, standing, .. } = finding.clone();
+        self.facts_of(&Judged { rule, severity, standing, age: Age::Introduced }, Target::Itself, Evidence::SpecOnly)
+    }
+
+    fn facts_of(&self, finding: &Judged, target: Target, evidence: Evidence) -> Facts {
         Facts {
             mode: self.mode,
             writer: self.writer.kind,
@@ -50,64 +71,87 @@ impl Request {
         }
     }
 
-    fn evidence(&self, judged: &JudgedBudget, rule: Rule) -> Evidence {
+    pub fn is_whole_release(&self) -> bool {
+        matches!(self.writer.kind, WriterKind::HelmRelease | WriterKind::HelmRollback)
+    }
+
+    pub fn grounds<'a>(&self, judged: &'a JudgedBudget, rule: Rule) -> Grounds<'a> {
         let analysis = &judged.analysis;
-        if self.awaiting_autoscaler(analysis, rule).is_some() {
+        let selection = &*analysis.selection;
+        match rule {
+            Rule::MissingUnhealthyPolicy => return Evidence::SpecOnly.into(),
+            Rule::ZeroBudget | Rule::OverlappingBudgets if !selection.is_empty() && !selection.has_pods() => {
+                return Evidence::NoPods.into();
+            }
+            Rule::ZeroBudget => return Evidence::SpecOnly.into(),
+            Rule::SelectsNothing if self.expects_workload(judged) => return Evidence::SureToFollow.into(),
+            _ => {}
+        }
+        if let Some(orphans) = selection.awaiting_adoption().next() {
+            return Grounds::on(Evidence::AwaitsAdoption, orphans.owner.id);
+        }
+        let counts_replicas = matches!(rule, Rule::TooFewReplicas | Rule::AutoscalerFloor);
+        if let Some(pods) =
+            selection.awaiting_autoscaler().next().filter(|_| counts_replicas && !self.is_whole_release())
+        {
             // Nobody asks for two of one pod, so the dry run of this bundle has its autoscaler still to come.
             let asks_for_more = analysis.counts.desired_healthy > analysis.counts.current_healthy;
-            return if self.is_dry_run && asks_for_more { Evidence::SureToFollow } else { Evidence::AwaitsAutoscaler };
+            let is_sure = self.is_dry_run && asks_for_more;
+            return Grounds::on(
+                if is_sure { Evidence::SureToFollow } else { Evidence::AwaitsAutoscaler },
+                pods.owner.id,
+            );
         }
-        let is_settled = match rule {
-            Rule::ZeroBudget | Rule::MissingUnhealthyPolicy => return Evidence::SpecOnly,
-            Rule::SelectsNothing if judged.is_written && self.expects_workload(judged) => {
-                return Evidence::SureToFollow;
-            }
-            Rule::SelectsNothing => true,
-            Rule::OverlappingBudgets => {
-                new_overlaps(judged.before.as_ref(), analysis).any(|overlap| self.overlap_stays(analysis, overlap))
-            }
-            _ => analysis.selection.workloads.iter().all(|pods| self.pods_stay(analysis, pods)),
+
+        let unsettled = if !judged.is_written {
+            self.may_change(analysis, &analysis.budget.id).filter(|found| found.evidence == Evidence::WriterMayChange)
+        } else if rule == Rule::OverlappingBudgets {
+            // One overlap that stays is enough.
+            let each = new_overlaps(judged.before.as_ref(), analysis).map(|overlap| self.may_end(analysis, overlap));
+            each.collect::<Option<Vec<_>>>().and_then(|all| all.first().copied())
+        } else if self.writer.kind == WriterKind::Person {
+            None
+        } else {
+            selection.workloads.iter().find_map(|pods| self.may_change_pods(analysis, pods))
         };
-        if is_settled { Evidence::Settled } else { Evidence::WriterMayChange }
+        unsettled.unwrap_or(Evidence::Settled.into())
     }
 
-    /// A just-created workload whose single replica is only the default, so that an autoscaler may follow.
-    pub fn awaiting_autoscaler<'a>(&self, analysis: &'a BudgetAnalysis, rule: Rule) -> Option<&'a Id> {
-        let is_new = |pods: &&SelectedPods| {
-            let since = pods.owner.workload.and_then(|workload| workload.replicas_defaulted_at);
-            pods.owner.autoscaler.is_none()
-                && since.is_some_and(|since| self.now.saturating_sub(since) < AUTOSCALER_WAIT_SECONDS)
-        };
-        if !matches!(rule, Rule::TooFewReplicas | Rule::AutoscalerFloor) {
-            return None;
-        }
-        analysis.counted().find(is_new).map(|pods| pods.owner.id)
-    }
-
-    /// Helm sends every budget before its workload, and may change the labels of both.
+    /// Many tools send a budget before its workload, and may change the labels of both.
     fn expects_workload(&self, judged: &JudgedBudget) -> bool {
-        let had_pods = judged.before.as_ref().is_some_and(|before| !before.selection.is_empty());
-        let is_release = matches!(self.writer.kind, WriterKind::ReleaseTool | WriterKind::Argo);
-        (is_release && judged.analysis.budget.selector.is_some())
-            || !(had_pods || selects_nothing::is_surely_a_slip(&judged.analysis))
-    }
-
-    fn may_change(&self, analysis: &BudgetAnalysis, id: &Id) -> bool {
-        analysis.view.get(id).is_some_and(|other| self.writer.may_change(analysis.budget, other))
-    }
-
-    fn pods_stay(&self, analysis: &BudgetAnalysis, pods: &SelectedPods) -> bool {
-        let autoscaler = pods.owner.autoscaler.map(|autoscaler| &autoscaler.id);
-        ![pods.owner.id].into_iter().chain(autoscaler).any(|id| self.may_change(analysis, id))
-    }
-
-    fn overlap_stays(&self, analysis: &BudgetAnalysis, overlap: &Overlap) -> bool {
-        if self.may_change(analysis, &overlap.other.id) {
+        if !judged.is_written || self.is_whole_release() || judged.analysis.budget.selector.is_none() {
             return false;
         }
+        let had_pods = judged.before.as_ref().is_some_and(|before| !before.selection.is_empty());
+        self.writer.kind != WriterKind::Person || !(had_pods || selects_nothing::is_surely_a_slip(&judged.analysis))
+    }
+
+    fn may_change<'a>(&self, analysis: &BudgetAnalysis<'a>, id: &'a Id) -> Option<Grounds<'a>> {
+        let other = analysis.view.get(id)?;
+        if self.writer.may_write(other) {
+            return Some(Grounds::on(Evidence::WriterMayChange, id));
+        }
+        self.writer.may_have_rebuilt(analysis.budget, other).then(|| Grounds::on(Evidence::ControllerMayChange, id))
+    }
+
+    fn may_change_pods<'a>(&self, analysis: &BudgetAnalysis<'a>, pods: &SelectedPods<'a>) -> Option<Grounds<'a>> {
+        let by_autoscaler = pods.owner.autoscaler.and_then(|autoscaler| self.may_change(analysis, &autoscaler.id));
+        // Only a release's own custom resources are in sight.
+        let by_resource = || analysis.view.resources_targeting(pods.owner.id).next();
+        by_autoscaler
+            .or_else(|| self.may_change(analysis, pods.owner.id))
+            .or_else(|| Some(Grounds::on(Evidence::ControllerMayChange, &by_resource()?.id)))
+    }
+
+    fn may_end<'a>(&self, analysis: &BudgetAnalysis<'a>, overlap: &Overlap<'a>) -> Option<Grounds<'a>> {
+        let other = overlap.other;
+        if self.writer.may_prune(analysis.budget, other) {
+            return Some(Grounds::on(Evidence::WriterMayChange, &other.id));
+        }
         // Where one selector lies inside the other, no change to a workload parts them.
-        let selectors = analysis.budget.selector.as_ref().zip(overlap.other.selector.as_ref());
+        let selectors = analysis.budget.selector.as_ref().zip(other.selector.as_ref());
         let is_nested = selectors.is_some_and(|(own, theirs)| own.lies_inside(theirs) || theirs.lies_inside(own));
-        is_nested || !overlap.kind.workload().is_some_and(|shared| self.may_change(analysis, shared))
+        let shared = overlap.kind.workload().filter(|_| !is_nested);
+        self.may_change(analysis, &other.id).or_else(|| self.may_change(analysis, shared?))
     }
 }

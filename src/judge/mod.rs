@@ -8,9 +8,9 @@ mod policy;
 mod writer;
 
 pub use age::Age;
-pub use facts::Request;
+pub use facts::{Grounds, Request};
 pub use policy::{Action, Decision, Evidence, Facts, Reason, Target, decide};
-pub use writer::{Writer, WriterKind};
+pub use writer::{Writer, WriterKind, restore_label};
 
 use crate::{
     lint::{Analyzer, BudgetAnalysis, Finding, Fired, Linter, Rule, Severity, Standing},
@@ -25,6 +25,7 @@ pub struct Judge<'a> {
     /// `None` where a namespace is judged as it stands.
     transition: Option<Transition<'a>>,
     least: Severity,
+    is_whole_release: bool,
 }
 
 struct Transition<'a> {
@@ -53,7 +54,14 @@ pub struct JudgedBudget<'a> {
 impl<'a> Judge<'a> {
     /// Judges everything in a namespace, where every finding is already there.
     pub fn of_stored(linter: Linter<'a>, namespace: &'a str, stored: View<'a>) -> Self {
-        Self { linter, namespace, after: Analyzer::new(stored), transition: None, least: Severity::Note }
+        Self {
+            linter,
+            namespace,
+            after: Analyzer::new(stored),
+            transition: None,
+            least: Severity::Note,
+            is_whole_release: false,
+        }
     }
 
     /// Judges what a change of any size writes or touches.
@@ -63,13 +71,19 @@ impl<'a> Judge<'a> {
         Self { transition, ..Self::of_stored(linter, namespace, after) }
     }
 
-    pub fn without_notes(self) -> Self {
-        Self { least: Severity::Warning, ..self }
+    /// For the webhook, which says nothing of notes.
+    pub fn for_request(self, request: &Request) -> Self {
+        Self { least: Severity::Warning, is_whole_release: request.is_whole_release(), ..self }
     }
 
     /// The namespace after the change.
     pub fn view(&self) -> &View<'a> {
         &self.after.view
+    }
+
+    /// The namespace before the change.
+    pub fn view_before(&self) -> &View<'a> {
+        self.transition.as_ref().map_or(self.view(), |transition| &transition.before.view)
     }
 
     pub fn analyze<'b>(&'b self, budget: &'b Budget) -> BudgetAnalysis<'b> {
@@ -124,10 +138,13 @@ impl<'a> Judge<'a> {
         let is_affected = |fired: &Fired| is_written || fired.rule != Rule::MissingUnhealthyPolicy;
         let fired: Vec<Fired> = self.linter.fired(&analysis, self.least).filter(is_affected).collect();
         let old = before.view.budget(&budget.id).filter(|_| !fired.is_empty());
-        let before = old.map(|old| before.analyze(old));
-        let age = |fired| Age::of(&self.linter, fired, before.as_ref(), &analysis);
+        let old = old.map(|old| before.analyze(old));
+        let age = |fired| {
+            let by_pods = self.is_whole_release.then(|| age::by_held_pods(&self.linter, fired, before, &analysis));
+            by_pods.flatten().unwrap_or_else(|| Age::of(&self.linter, fired, old.as_ref(), &analysis))
+        };
         let findings = fired.into_iter().map(|fired| self.judged(Some(budget), fired, age(fired))).collect();
-        JudgedBudget { analysis, before, is_written, findings }
+        JudgedBudget { analysis, before: old, is_written, findings }
     }
 
     /// The one rule about a workload: `missing-budget`.
@@ -150,7 +167,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn describe_workload(&self, workload: &Workload, judged: &Judged) -> Finding {
-        let finding = self.linter.describe_missing_budget(&self.after, workload, judged.fired());
+        let finding = self.linter.describe_missing_budget(&self.after, self.namespace, workload, judged.fired());
         finding.with_standing(judged.standing.clone())
     }
 

@@ -1,45 +1,98 @@
 //! Who is writing, and which other objects it may change next.
 
-use crate::model::{Budget, Object};
+use crate::model::{Budget, Labels, Object, Origin, Program};
 
+/// By how much of the change is in sight, and by who reads the answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WriterKind {
-    /// Helm, Flux or kubectl with an ApplySet, applying the release that the budget belongs to.
-    ReleaseTool,
-    /// Argo CD, which may mark a release with any label.
-    Argo,
-    /// A plain `kubectl apply`, which may prune by label afterwards.
-    Apply,
-    /// Refusing it would only make it try again, with nobody reading the answer.
+    /// Helm, with the whole release in its record.
+    HelmRelease,
+    /// The same for a rollback.
+    HelmRollback,
+    /// Helm, with one object of a release that has been judged whole.
+    HelmAfterItsRecord,
+    /// Helm, with one object of a release whose record this replica has not judged. It may be a rollback.
+    HelmWithoutRecord,
+    /// kubectl, on an object without the marks of a release.
+    Person,
+    /// Any other program, or kubectl on an object of a release.
+    Program,
+    Restore,
+    /// Of Kubernetes or of an operator.
     Controller,
-    Other,
 }
 
 #[derive(Clone, Debug)]
 pub struct Writer {
     pub kind: WriterKind,
+    /// The program, and those marks on the written object that may be its own.
+    pub origin: Origin,
+    /// Whether it is `kubectl apply`, which may have more objects to send, and may prune by label afterwards.
+    pub is_kubectl_apply: bool,
+    /// Whether a Helm release holds a custom resource that may make pods.
+    pub holds_custom_resources: bool,
 }
 
 impl Writer {
-    /// Who presumably wrote a budget that is already stored.
-    pub fn presumed(budget: &Budget) -> Self {
-        Self { kind: if budget.marks.is_marked() { WriterKind::ReleaseTool } else { WriterKind::Other } }
+    pub fn new(kind: WriterKind) -> Self {
+        Self { kind, origin: Origin::default(), is_kubectl_apply: false, holds_custom_resources: false }
     }
 
-    /// Whether the release that is being applied may change `other` next.
-    pub fn may_change(&self, budget: &Budget, other: &Object) -> bool {
-        let (own, theirs) = (&budget.marks, other.marks());
-        // What an operator builds follows a custom resource, which the release may hold.
-        let is_built = other.as_budget().is_none() && (other.id().kind.is_custom() || other.owner().is_some());
+    /// Whether it may write `other` after the object under review. Where that is unclear, it may.
+    pub fn may_write(&self, other: &Object) -> bool {
+        let (own, theirs) = (&self.origin, other.origin());
         match self.kind {
-            WriterKind::ReleaseTool => is_built || own.same_release(theirs),
-            WriterKind::Argo if own.argo.is_some() => is_built || own.same_release(theirs),
-            WriterKind::Argo => is_built || own.instance.is_none() || own.instance == theirs.instance,
-            // An exact, labelled twin is how a rename looks before `--prune` removes the old name.
-            WriterKind::Apply => other.as_budget().is_some_and(|twin| {
-                !budget.labels.is_empty() && twin.labels == budget.labels && twin.same_spec(budget)
-            }),
-            WriterKind::Controller | WriterKind::Other => false,
+            WriterKind::Program | WriterKind::HelmWithoutRecord if own.helm.is_some() => own.helm == theirs.helm,
+            WriterKind::Program | WriterKind::HelmWithoutRecord => {
+                let is_same_program = own.programs.iter().any(|program| theirs.programs.contains(program));
+                let has_same_instance = own.instance.is_some() && own.instance == theirs.instance;
+                let has_no_history = theirs.programs.is_empty();
+                is_same_program || own.same_release(theirs) || has_same_instance || has_no_history
+            }
+            _ => false,
         }
     }
+
+    /// Whether a controller builds `other` from a custom resource, which this writer may change.
+    pub fn may_have_rebuilt(&self, written: &Budget, other: &Object) -> bool {
+        let theirs = other.origin();
+        // Whoever edits a budget of that same Helm release goes around its controller.
+        let is_same_helm_release = theirs.helm.is_some() && theirs.helm == written.origin.helm;
+        let is_installed_by_controller = theirs.is_from_embedded_helm && !is_same_helm_release;
+        let is_built = other.id().kind.is_custom() || other.owner().is_some() || is_installed_by_controller;
+        match self.kind {
+            WriterKind::Program | WriterKind::HelmWithoutRecord => is_built,
+            WriterKind::HelmRelease => is_built && self.holds_custom_resources,
+            _ => false,
+        }
+    }
+
+    /// An exact, labelled twin is how a rename looks before `kubectl apply --prune` removes the old name.
+    pub fn may_prune(&self, written: &Budget, other: &Budget) -> bool {
+        self.is_kubectl_apply
+            && !written.labels.is_empty()
+            && other.labels == written.labels
+            && other.same_spec(written)
+    }
+
+    /// Who presumably wrote a budget that is already stored, if Helm's releases are judged whole.
+    pub fn presumed(budget: &Budget) -> Self {
+        let origin = &budget.origin;
+        if restore_label(&budget.labels).is_some() {
+            return Self::new(WriterKind::Restore);
+        }
+        if origin.helm.is_some() {
+            return Self { holds_custom_resources: true, ..Self::new(WriterKind::HelmRelease) };
+        }
+        if !origin.is_marked() && origin.programs.iter().all(|&program| program == Program::kubectl()) {
+            return Self::new(WriterKind::Person);
+        }
+        Self { origin: origin.clone(), ..Self::new(WriterKind::Program) }
+    }
+}
+
+/// Backup tools label what they bring back, as Velero does with `velero.io/restore-name`.
+pub fn restore_label(labels: &Labels) -> Option<&str> {
+    let names_a_restore = |key: &str| key.split_once('/').is_some_and(|(_tool, name)| name.starts_with("restore"));
+    labels.iter().find_map(|(key, value)| names_a_restore(key).then_some(value))
 }

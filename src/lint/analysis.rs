@@ -4,7 +4,10 @@ use std::{cell::RefCell, rc::Rc};
 
 use foldhash::HashMap;
 
-use super::selection::{Selection, Subset};
+use super::{
+    Rule,
+    selection::{Selection, Subset},
+};
 use crate::{
     model::{Budget, DisruptionCounts, Id, SelectedPods, Selector},
     store::View,
@@ -55,6 +58,7 @@ struct Claim<'a> {
     overlaps: Vec<Overlap<'a>>,
 }
 
+#[derive(Clone)]
 pub struct BudgetAnalysis<'a> {
     pub view: &'a View<'a>,
     pub budget: &'a Budget,
@@ -152,6 +156,20 @@ impl<'a> BudgetAnalysis<'a> {
         self
     }
 
+    /// The workloads with pods that a drain cannot evict because of `rule`, which has fired.
+    pub fn held_by(&self, rule: Rule) -> impl Iterator<Item = &SelectedPods<'_>> {
+        self.selection.running().filter(move |pods| self.holds(rule, pods))
+    }
+
+    pub fn holds(&self, rule: Rule, pods: &SelectedPods) -> bool {
+        let is_shared = |own| self.overlaps.iter().any(|overlap| shared_pods(pods, own, overlap.other).is_some());
+        let is_held = match rule {
+            Rule::OverlappingBudgets => self.budget.selector.as_ref().is_some_and(is_shared),
+            _ => rule.means_no_room(),
+        };
+        is_held && pods.stops_a_drain()
+    }
+
     /// How this budget and `other` claim the same pods, if they do.
     pub fn overlap_with(&self, other: &Budget) -> Option<OverlapKind<'a>> {
         let own = self.budget.selector.as_ref()?;
@@ -165,15 +183,5 @@ impl<'a> BudgetAnalysis<'a> {
         }
         let is_around = theirs.lies_inside(own) && self.view.select(theirs).all(|pods| pods.count() == 0);
         is_around.then_some(OverlapKind::Around)
-    }
-
-    /// Whether templates alone would not have led to this analysis.
-    pub fn rests_on_live_pods(&self) -> bool {
-        let others = || self.overlaps.iter().filter_map(|overlap| overlap.other.selector.as_ref());
-        self.selection.workloads.iter().any(|pods| {
-            pods.matched.is_by_live_pods
-                || pods.count() == 0
-                || others().any(|theirs| pods.owner.matching(&[theirs]).is_by_live_pods)
-        })
     }
 }

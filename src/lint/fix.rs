@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    model::{Autoscaler, Budget, Id, Object, Selector, Threshold, UnhealthyPolicy},
+    model::{Autoscaler, Budget, Id, Object, Pause, Selector, Text, Threshold, UnhealthyPolicy},
     store::{Change, View},
 };
 
@@ -16,6 +16,8 @@ pub enum Fix {
     Spec {
         threshold: Option<Threshold>,
         selector: Option<Selector>,
+        /// Whether the budget then lets its only pod go.
+        permits_downtime: bool,
     },
     AllowUnhealthy,
     Replicas {
@@ -28,23 +30,36 @@ pub enum Fix {
         autoscaler: Arc<Autoscaler>,
         floor: u32,
     },
-    Add(Arc<Budget>),
+    /// Changes KEDA's pause, or with `None` ends it.
+    Pause {
+        autoscaler: Arc<Autoscaler>,
+        replicas: Option<u32>,
+    },
+    Add {
+        budget: Arc<Budget>,
+        /// `None` where the workload's manifest names none.
+        namespace: Option<Text>,
+    },
     Delete(Id),
 }
 
 impl Fix {
     pub fn threshold(threshold: Threshold) -> Self {
-        Self::Spec { threshold: Some(threshold), selector: None }
+        Self::Spec { threshold: Some(threshold), selector: None, permits_downtime: false }
     }
 
     pub fn selector(selector: Selector) -> Self {
-        Self::Spec { threshold: None, selector: Some(selector) }
+        Self::Spec { threshold: None, selector: Some(selector), permits_downtime: false }
+    }
+
+    pub fn selector_and_threshold(selector: Selector, threshold: Threshold) -> Self {
+        Self::Spec { threshold: Some(threshold), selector: Some(selector), permits_downtime: false }
     }
 
     /// What `budget`, which has the finding, becomes, if the fix is an edit of it.
     pub(super) fn edit_of(&self, budget: &Budget) -> Option<Budget> {
         match self {
-            Self::Spec { threshold, selector } => Some(Budget {
+            Self::Spec { threshold, selector, .. } => Some(Budget {
                 threshold: threshold.unwrap_or(budget.threshold),
                 selector: selector.clone().or_else(|| budget.selector.clone()),
                 ..budget.clone()
@@ -65,7 +80,10 @@ impl Fix {
                 Autoscaler { floor: *floor, ceiling: autoscaler.ceiling.max(*floor), ..Autoscaler::clone(autoscaler) }
                     .into()
             }
-            Self::Add(budget) => Object::Budget(budget.clone()),
+            Self::Pause { autoscaler, replicas } => {
+                Autoscaler { pause: replicas.map(Pause::At), ..Autoscaler::clone(autoscaler) }.into()
+            }
+            Self::Add { budget, .. } => Object::Budget(budget.clone()),
             Self::Delete(id) => return Some(Change::setting(id, None)),
         };
         Some(Change::setting(&changed.id().clone(), Some(changed)))
@@ -74,7 +92,7 @@ impl Fix {
     /// The fields to set, or `None` for a deletion.
     pub fn yaml(&self) -> Option<String> {
         Some(match self {
-            Self::Spec { threshold, selector } => {
+            Self::Spec { threshold, selector, .. } => {
                 let field = threshold.map(|new| format!("  {} # and no {}\n", setting(new), other_field(new)));
                 format!(
                     "spec:\n{}{}",
@@ -91,9 +109,17 @@ impl Fix {
                 }
                 yaml
             }
-            Self::Add(budget) => format!(
-                "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: {}\nspec:\n  {}\n{}{ALLOW_UNHEALTHY}",
+            Self::Pause { autoscaler, replicas } => {
+                let annotations = match replicas {
+                    Some(replicas) => format!("    {}: \"{replicas}\"\n", Pause::AT),
+                    None => format!("    {}: null\n    {}: null\n", Pause::IN_PLACE, Pause::AT),
+                };
+                format!("# {}\nmetadata:\n  annotations:\n{annotations}", autoscaler.id)
+            }
+            Self::Add { budget, namespace } => format!(
+                "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata:\n  name: {}\n{}spec:\n  {}\n{}{ALLOW_UNHEALTHY}",
                 scalar(&budget.id.name),
+                namespace.as_ref().map(|name| format!("  namespace: {}\n", scalar(name))).unwrap_or_default(),
                 setting(budget.threshold),
                 budget.selector.as_ref().map(selector_yaml).unwrap_or_default(),
             ),
@@ -114,6 +140,9 @@ fn other_field(threshold: Threshold) -> &'static str {
 }
 
 fn selector_yaml(selector: &Selector) -> String {
+    if selector.requirements().is_empty() {
+        return "  selector: {}\n".into();
+    }
     let mut labels = String::new();
     let mut expressions = String::new();
     // `matchLabels` can hold a key only once.
@@ -154,10 +183,11 @@ fn scalar(text: &str) -> String {
 impl fmt::Display for Fix {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Spec { threshold, selector } => {
+            Self::Spec { threshold, selector, permits_downtime } => {
                 let field = threshold.map(setting);
                 let selector = selector.as_ref().map(|selector| format!("the selector {selector}"));
-                write!(out, "use {}", selector.into_iter().chain(field).collect::<Vec<_>>().join(" with "))
+                write!(out, "use {}", selector.into_iter().chain(field).collect::<Vec<_>>().join(" with "))?;
+                out.write_str(if *permits_downtime { " (with a single pod, that permits downtime)" } else { "" })
             }
             Self::AllowUnhealthy => out.write_str("set unhealthyPodEvictionPolicy: AlwaysAllow"),
             Self::Replicas { replicas, is_one_of_several: false, .. } => write!(out, "run {replicas} replicas"),
@@ -169,7 +199,13 @@ impl fmt::Display for Fix {
                 }
                 write!(out, " of {} to {floor}", autoscaler.id)
             }
-            Self::Add(_) => out.write_str("add a budget with maxUnavailable: 1"),
+            Self::Pause { autoscaler, replicas: Some(replicas) } => {
+                write!(out, "raise {} of {} to {replicas}", Pause::AT, autoscaler.id)
+            }
+            Self::Pause { autoscaler, replicas: None } => {
+                write!(out, "remove {} from {}", autoscaler.pause.map_or(Pause::AT, Pause::annotation), autoscaler.id)
+            }
+            Self::Add { .. } => out.write_str("add a budget with maxUnavailable: 1"),
             Self::Delete(id) => write!(out, "delete the budget {}", id.name),
         }
     }

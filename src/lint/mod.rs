@@ -17,6 +17,7 @@ pub use finding::{Excuse, Finding, Severity, Standing};
 pub use fix::Fix;
 pub use phrase::{count, likely, list, printable};
 pub use rules::Rule;
+pub use selection::Selection;
 pub use settings::{DryRun, Mode, Settings};
 pub use waiver::{WAIVER_PREFIX, how_to_waive};
 
@@ -64,6 +65,12 @@ impl<'a> Linter<'a> {
             rule.check().map(|check| (check.diagnose)(analysis)).unwrap_or_default();
         let works = |fix: &Fix| self.clears(analyzer, analysis, rule, fix);
         let mut fixes: Vec<Fix> = options.into_iter().filter_map(|option| option.into_iter().find(works)).collect();
+        for fix in &mut fixes {
+            let after = fix.edit_of(analysis.budget).map(|edited| analyzer.analyze(&edited).counts);
+            if let Fix::Spec { threshold: Some(_), permits_downtime, .. } = fix {
+                *permits_downtime = after.is_some_and(|counts| counts.current_healthy == 1);
+            }
+        }
         // Nothing else is known to let the drain through.
         if fixes.is_empty() && rule.doc().severity == Severity::Error {
             fixes.push(Fix::Delete(analysis.budget.id.clone()));
@@ -79,10 +86,16 @@ impl<'a> Linter<'a> {
         (!is_exempt && rules::missing_budget::fires(view, workload)).then_some(Fired { rule, severity })
     }
 
-    pub fn describe_missing_budget(&self, analyzer: &Analyzer, workload: &Workload, fired: Fired) -> Finding {
-        let Diagnosis { problem, options, .. } = rules::missing_budget::diagnose(&analyzer.view, workload);
+    pub fn describe_missing_budget(
+        &self,
+        analyzer: &Analyzer,
+        namespace: &str,
+        workload: &Workload,
+        fired: Fired,
+    ) -> Finding {
+        let Diagnosis { problem, options, .. } = rules::missing_budget::diagnose(&analyzer.view, namespace, workload);
         let is_safe = |fix: &Fix| {
-            let Fix::Add(budget) = fix else { return false };
+            let Fix::Add { budget, .. } = fix else { return false };
             analyzer.view.get(&budget.id).is_none()
                 && self.errors(&analyzer.analyze(budget).with_enclosed_budgets(|_| true)).is_empty()
         };

@@ -24,10 +24,11 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
-/// Escapes whatever could steer a terminal, start a line of a log, or reorder the text around it.
+/// Escapes whatever could steer a terminal, start a line of a log, reorder the text around it, or break XML.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let unsafe_char =
-        |char: char| char.is_control() || matches!(char, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let unsafe_char = |char: char| {
+        char.is_control() || matches!(char, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
     if !text.contains(unsafe_char) {
         return text.into();
     }

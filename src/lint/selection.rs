@@ -44,6 +44,8 @@ pub struct Selection<'a> {
     partial: Positions,
     without_scale: Positions,
     custom: Positions,
+    awaiting_adoption: Positions,
+    awaiting_autoscaler: Positions,
     smallest_quorum: OnceCell<Option<usize>>,
     mix: OnceCell<Option<MixPositions>>,
     common_labels: OnceCell<Vec<String>>,
@@ -77,6 +79,8 @@ impl<'a> Selection<'a> {
             partial: those(|pods| pods.is_partial() && pods.owner.role != Role::Batch),
             without_scale: those(|pods| pods.lacks_scale()),
             custom: those(|pods| pods.owner.id.kind.is_custom()),
+            awaiting_adoption: those(|pods| pods.owner.awaits_adoption()),
+            awaiting_autoscaler: those(|pods| pods.count() > 0 && pods.owner.awaits_autoscaler()),
             workloads,
             ..Self::default()
         }
@@ -127,6 +131,14 @@ impl<'a> Selection<'a> {
     /// Those that are custom resources.
     pub fn custom(&'a self) -> Subset<'a> {
         self.at(&self.custom)
+    }
+
+    pub fn awaiting_adoption(&'a self) -> Subset<'a> {
+        self.at(&self.awaiting_adoption)
+    }
+
+    pub fn awaiting_autoscaler(&'a self) -> Subset<'a> {
+        self.at(&self.awaiting_autoscaler)
     }
 
     pub fn get(&self, id: &Id) -> Option<&SelectedPods<'a>> {

@@ -1,12 +1,15 @@
 //! From the documents of one file to the objects that they define.
 
+use compact_str::format_compact;
+use foldhash::HashMap;
+
 use super::{
     Place, Span,
     tree::{self, Flaw, Value},
-    validate,
+    validate::{self, UnknownFields},
 };
 use crate::{
-    model::{Budget, Hook, Id, Kind, Object, Pod, Size, Template, Text, Workload},
+    model::{Budget, Hook, Id, Kind, Object, Pause, Pod, Size, Template, Text, Workload},
     objects::{Metadata, RawObject},
 };
 
@@ -70,9 +73,11 @@ impl Definition {
     }
 }
 
-#[derive(Default)]
-pub struct Read {
+pub struct Read<'a> {
     file: usize,
+    unknown_fields: UnknownFields,
+    generated: &'a mut HashMap<Id, usize>,
+    pub namespaces: Vec<Text>,
     pub definitions: Vec<Definition>,
     pub objects: usize,
     pub patches: usize,
@@ -80,8 +85,23 @@ pub struct Read {
     pub flaws: Vec<Flaw>,
 }
 
-pub fn read(text: &str, file: usize) -> Result<Read, Flaw> {
-    let mut read = Read { file, ..Read::default() };
+/// `generated` counts the objects with each `generateName`, across files.
+pub fn read<'a>(
+    text: &str,
+    file: usize,
+    unknown_fields: UnknownFields,
+    generated: &'a mut HashMap<Id, usize>,
+) -> Result<Read<'a>, Flaw> {
+    let mut read = Read {
+        file,
+        unknown_fields,
+        generated,
+        namespaces: Vec::new(),
+        definitions: Vec::new(),
+        objects: 0,
+        patches: 0,
+        flaws: Vec::new(),
+    };
     tree::parse(text, |root| read.add(root, None))?;
     Ok(read)
 }
@@ -113,7 +133,7 @@ fn makes_no_pods(group: &str, kind: &str) -> bool {
             || matches!(kind, "ServiceMonitor" | "PodMonitor" | "PrometheusRule" | "Probe"))
 }
 
-impl Read {
+impl Read<'_> {
     fn add(&mut self, root: Value, inherited: Option<ItemType>) -> Result<(), Flaw> {
         if root.is_list() {
             return root.items().try_for_each(|item| self.add(item, inherited));
@@ -128,7 +148,7 @@ impl Read {
             );
         }
         let kind = match (name, version) {
-            ("PodDisruptionBudget", _) if version.is_none_or(|version| !version.contains('.')) => Kind::Budget,
+            ("PodDisruptionBudget", _) if version.is_none_or(validate::is_kubernetes_group) => Kind::Budget,
             ("Deployment" | "DaemonSet" | "ReplicaSet", Some("extensions/v1beta1")) => Kind::in_group("apps", name),
             (_, Some(version)) => Kind::new(version, name),
             (_, None) => Kind::in_group("", name),
@@ -148,6 +168,10 @@ impl Read {
             return Ok(());
         }
         self.objects += 1;
+        if name == "Namespace" && version == Some("v1") {
+            self.namespaces
+                .extend(root.get("metadata").and_then(|metadata| metadata.get("name")?.text()).map(Text::new));
+        }
         if kind == Kind::Node || (kind.is_custom() && makes_no_pods(kind.group(), name)) {
             return Ok(());
         }
@@ -164,7 +188,7 @@ impl Read {
             root.get("metadata").and_then(|metadata| metadata.entry(name)).filter(|entry| !entry.value.is_null())
         };
         let name = named("name").or_else(|| named("generateName"));
-        let id = Id::new(kind, name.as_ref().and_then(|entry| entry.value.text()).unwrap_or_default());
+        let mut id = Id::new(kind, name.as_ref().and_then(|entry| entry.value.text()).unwrap_or_default());
         let fields = fields(
             root,
             &id.kind,
@@ -174,15 +198,23 @@ impl Read {
         if id.name.contains("{{") {
             return Err(Flaw::template(fields.name));
         }
+        if named("name").is_none() && !id.name.is_empty() {
+            // Each object with a generated name is one of its own.
+            let number = self.generated.entry(id.clone()).and_modify(|number| *number += 1).or_insert(1);
+            if *number > 1 {
+                id.name = format_compact!("{}({number})", id.name);
+            }
+        }
         let content = match id.kind {
             _ if id.name.is_empty() && id.kind != Kind::Budget && !id.kind.is_custom() => {
                 return Err(Flaw::at(fields.name, "it has no name"));
             }
-            Kind::Budget => Some(budget(root, &id, version, &fields)),
+            Kind::Budget => Some(self.budget(root, &id, version, &fields)),
             // Nothing is known of its schema, so a field with a familiar name may hold anything.
-            Kind::Custom(_) => workload(root, &id)
+            Kind::Custom(_) => self
+                .workload(root, &id)
                 .unwrap_or_else(|_| Some(Content::Object(Workload::opaque(id.clone(), Size::Unknown).into()))),
-            _ => workload(root, &id)?,
+            _ => self.workload(root, &id)?,
         };
         if content.as_ref().is_some_and(is_patch) {
             self.patches += 1;
@@ -191,6 +223,37 @@ impl Read {
         let namespace =
             named("namespace").and_then(|entry| entry.value.text()).filter(|name| !name.is_empty()).map(Text::new);
         Ok(content.map(|content| Definition { id, namespace, content, file: self.file, fields }))
+    }
+
+    fn workload(&self, root: Value, id: &Id) -> Result<Option<Content>, Flaw> {
+        let raw = root.decode::<RawObject>()?.named(&id.name);
+        if raw.metadata.hook() == Some(Hook::Test) {
+            return Ok(None);
+        }
+        if id.kind == Kind::Pod {
+            return Ok(raw.into_pod().map(Content::Pod));
+        }
+        if !id.kind.is_custom() && self.unknown_fields == UnknownFields::Refused {
+            root.get("spec").map_or(Ok(()), validate::counts)?;
+        }
+        let object = raw.into_object(id.kind.clone()).map_err(|cause| Flaw::at(root.span(), cause))?;
+        Ok(object.map(Content::Object))
+    }
+
+    fn budget(&self, root: Value, id: &Id, version: &str, fields: &Fields) -> Content {
+        let decoded = validate::budget(root, version, self.unknown_fields).and_then(|()| {
+            if id.name.is_empty() || id.name.contains(['/', '%']) {
+                return Err(Flaw::at(fields.name.clone(), "it needs a name, without '/' or '%'"));
+            }
+            let at = fields.count.clone().unwrap_or_default();
+            root.decode::<RawObject>()?.named(&id.name).into_object(Kind::Budget).map_err(|cause| Flaw::at(at, cause))
+        });
+        if let Ok(Some(budget)) = decoded {
+            return Content::Object(budget);
+        }
+        let metadata: Metadata = root.get("metadata").and_then(|metadata| metadata.decode().ok()).unwrap_or_default();
+        let budget = metadata.into_bare_budget(id.clone());
+        Content::Invalid(Box::new(InvalidBudget { budget, flaw: decoded.err().unwrap_or_default() }))
     }
 }
 
@@ -204,39 +267,6 @@ fn is_patch(content: &Content) -> bool {
     }
 }
 
-fn workload(root: Value, id: &Id) -> Result<Option<Content>, Flaw> {
-    let raw: RawObject = root.decode()?;
-    if raw.metadata.hook() == Some(Hook::Test) {
-        return Ok(None);
-    }
-    if id.kind == Kind::Pod {
-        return Ok(raw.into_pod().map(Content::Pod));
-    }
-    root.get("spec").filter(|_| !id.kind.is_custom()).map_or(Ok(()), validate::counts)?;
-    raw.into_object(id.kind.clone())
-        .map(|object| object.map(Content::Object))
-        .map_err(|cause| Flaw::at(root.span(), cause))
-}
-
-fn budget(root: Value, id: &Id, version: &str, fields: &Fields) -> Content {
-    let decoded = validate::budget(root, version).and_then(|()| {
-        if id.name.is_empty() || id.name.contains(['/', '%']) {
-            return Err(Flaw::at(fields.name.clone(), "it needs a name, without '/' or '%'"));
-        }
-        let at = fields.count.clone().unwrap_or_default();
-        root.decode::<RawObject>()?.into_object(Kind::Budget).map_err(|cause| Flaw::at(at, cause))
-    });
-    match decoded {
-        Ok(Some(budget)) => Content::Object(budget),
-        outcome => {
-            let metadata: Metadata =
-                root.get("metadata").and_then(|metadata| metadata.decode().ok()).unwrap_or_default();
-            let budget = metadata.into_bare_budget(id.clone());
-            Content::Invalid(Box::new(InvalidBudget { budget, flaw: outcome.err().unwrap_or_default() }))
-        }
-    }
-}
-
 fn fields(root: Value, kind: &Kind, version: &str, name: Span) -> Fields {
     let at = |path: &[&'static str]| {
         let (last, parents) = path.split_last()?;
@@ -247,7 +277,10 @@ fn fields(root: Value, kind: &Kind, version: &str, name: Span) -> Fields {
             (at(&["spec", "maxUnavailable"]).or_else(|| at(&["spec", "minAvailable"])), at(&["spec", "selector"]))
         }
         Kind::Hpa => (at(&["spec", "minReplicas"]), None),
-        Kind::ScaledObject => (at(&["spec", "minReplicaCount"]), None),
+        Kind::ScaledObject => {
+            let pause = [Pause::AT, Pause::IN_PLACE].into_iter().find_map(|key| at(&["metadata", "annotations", key]));
+            (pause.or_else(|| at(&["spec", "minReplicaCount"])), None)
+        }
         Kind::Pod => (None, at(&["metadata", "labels"])),
         Kind::CronJob => (None, at(&["spec", "jobTemplate", "spec", "template", "metadata", "labels"])),
         _ => (at(&["spec", "replicas"]), at(&["spec", "template", "metadata", "labels"])),

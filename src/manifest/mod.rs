@@ -4,6 +4,7 @@ mod config;
 mod deserialize;
 mod documents;
 mod file;
+mod helm;
 mod overlay;
 mod scalar;
 mod tree;
@@ -12,15 +13,21 @@ mod walk;
 
 use std::path::PathBuf;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 pub use config::read_settings;
 pub use documents::{Content, Definition};
 pub use file::{File, Place, Position, Span};
+pub use helm::{Operation, PackedRelease, Release, ReleaseObject};
 pub use overlay::Overlay;
 
-use crate::{cluster::Gap, lint::count};
+use crate::{
+    cluster::Gap,
+    lint::count,
+    model::{Id, Text},
+};
 use tree::Flaw;
+use validate::UnknownFields;
 use walk::Input;
 
 /// Something about the input itself, rather than about a budget.
@@ -48,12 +55,16 @@ pub struct Manifests {
     pub definitions: Vec<Definition>,
     /// Kubernetes objects of any kind.
     pub objects: usize,
+    /// The names of the Namespace objects among them.
+    pub namespaces: HashSet<Text>,
     /// What kept some of the input from being checked.
     pub problems: Vec<Remark>,
     pub skipped_templates: usize,
     pub skipped_others: usize,
     /// Parts of workloads, as kustomize patches are.
     pub skipped_patches: usize,
+    /// How often each `generateName` has been met.
+    generated: HashMap<Id, usize>,
 }
 
 impl Manifests {
@@ -62,7 +73,7 @@ impl Manifests {
         let (mut manifests, mut seen) = (Self::default(), HashSet::default());
         for input in paths.iter().flat_map(|path| walk::inputs(path)) {
             match input {
-                Ok(input) if !seen.insert(input.identity()) => {}
+                Ok(input) if !seen.insert(walk::identity(&input.path)) => {}
                 Ok(input) if input.in_chart && !input.named => manifests.skipped_templates += 1,
                 Ok(input) => match File::read(&input.path) {
                     Ok(file) => manifests.add(file, &input),
@@ -86,11 +97,12 @@ impl Manifests {
             message: flaw.message,
             places: vec![Place { file: number, span: flaw.span.unwrap_or_default() }],
         };
-        match documents::read(&file.text, number) {
+        match documents::read(&file.text, number, UnknownFields::Refused, &mut self.generated) {
             Ok(read) if read.objects == 0 && read.flaws.is_empty() => return self.skipped_others += 1,
             Ok(read) => {
                 self.objects += read.objects;
                 self.skipped_patches += read.patches;
+                self.namespaces.extend(read.namespaces);
                 self.definitions.extend(read.definitions);
                 self.problems.extend(read.flaws.into_iter().map(remark));
             }

@@ -11,10 +11,28 @@ const SPEC: &[&str] = &["minAvailable", "maxUnavailable", "selector", "unhealthy
 const SELECTOR: &[&str] = &["matchLabels", "matchExpressions"];
 const EXPRESSION: &[&str] = &["key", "operator", "values"];
 
-pub fn budget(root: Value, api_version: &str) -> Result<(), Flaw> {
+/// What the tool that sends an object does with a field that the API server does not know.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnknownFields {
+    /// As by kubectl.
+    Refused,
+    /// As Helm 3 may.
+    Dropped,
+}
+
+pub fn budget(root: Value, api_version: &str, unknown_fields: UnknownFields) -> Result<(), Flaw> {
+    let only_fields = |map, known| match unknown_fields {
+        UnknownFields::Refused => only_fields(map, known),
+        UnknownFields::Dropped => Ok(()),
+    };
     if !matches!(api_version, "policy/v1" | "policy/v1beta1") {
         let entry = root.entry("apiVersion").or_else(|| root.entry("kind"));
-        return Err(Flaw::at(entry.map_or(root.span(), |entry| entry.span()), "its apiVersion must be policy/v1"));
+        let cause = match api_version.split_once('/') {
+            Some((group, _)) if group != "policy" => format!(", and not of the API group {group}"),
+            _ => String::new(),
+        };
+        let message = format!("its apiVersion must be policy/v1{cause}");
+        return Err(Flaw::at(entry.map_or(root.span(), |entry| entry.span()), message));
     }
     only_fields(root, TOP)?;
     let Some(spec) = root.get("spec") else { return Ok(()) };
@@ -25,7 +43,14 @@ pub fn budget(root: Value, api_version: &str) -> Result<(), Flaw> {
         label_key(&entry.name, entry.key)?;
         label_value(entry.value)?;
     }
-    selector.get("matchExpressions").into_iter().flat_map(Value::items).try_for_each(expression)
+    let mut expressions = selector.get("matchExpressions").into_iter().flat_map(Value::items);
+    expressions.try_for_each(|found| only_fields(found, EXPRESSION).and_then(|()| expression(found)))
+}
+
+/// Whether only Kubernetes itself could serve it, so that a built-in kind's name there is no custom resource.
+pub fn is_kubernetes_group(api_version: &str) -> bool {
+    let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    !group.contains('.') || group.ends_with(".k8s.io") || group.ends_with(".kubernetes.io")
 }
 
 /// A slip in the type of a built-in object would otherwise make it pass for one that does not matter.
@@ -36,8 +61,11 @@ pub fn built_in_type(api_version: &str, kind: &str) -> Result<(), String> {
         "batch" => &["Job", "CronJob"],
         "policy" => &["PodDisruptionBudget", "PodSecurityPolicy", "Eviction"],
         "autoscaling" => &["HorizontalPodAutoscaler", "Scale"],
-        _ if !group.contains('.')
-            && matches!(kind, "Deployment" | "StatefulSet" | "DaemonSet" | "HorizontalPodAutoscaler") =>
+        _ if is_kubernetes_group(api_version)
+            && matches!(
+                kind,
+                "Deployment" | "StatefulSet" | "DaemonSet" | "HorizontalPodAutoscaler" | "Job" | "CronJob"
+            ) =>
         {
             return Err(format!("{api_version:?} is not the apiVersion of a {kind}"));
         }
@@ -63,7 +91,6 @@ fn only_fields(map: Value, known: &[&str]) -> Result<(), Flaw> {
 }
 
 fn expression(expression: Value) -> Result<(), Flaw> {
-    only_fields(expression, EXPRESSION)?;
     if let Some(key) = expression.get("key") {
         label_key(key.text().unwrap_or_default(), key)?;
     }

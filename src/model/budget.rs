@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Id, Labels, ReleaseMarks, Selector};
+use super::{Id, Labels, Origin, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Budget {
@@ -15,7 +15,7 @@ pub struct Budget {
     /// The short ones and drainguard's own.
     pub annotations: Labels,
     pub owner: Option<Id>,
-    pub marks: ReleaseMarks,
+    pub origin: Origin,
 }
 
 impl Budget {

@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use unicase::Ascii;
+
 use super::Text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,7 +29,8 @@ pub enum Kind {
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct CustomKind {
     group: Text,
-    name: Text,
+    /// An autoscaler may name it in any letter case.
+    name: Ascii<Text>,
 }
 
 struct KnownKind {
@@ -72,8 +75,15 @@ impl Kind {
         }
     }
 
+    /// As an autoscaler names its target, which its controller takes in any letter case.
+    pub fn in_any_case(api_version: &str, name: &str) -> Self {
+        let group = group_of(api_version);
+        let known = KNOWN.iter().find(|known| known.name.eq_ignore_ascii_case(name) && known.group == group);
+        Self::in_group(group, known.map_or(name, |known| known.name))
+    }
+
     pub fn custom(group: &str, name: &str) -> Self {
-        Self::Custom(Arc::new(CustomKind { group: group.into(), name: name.into() }))
+        Self::Custom(Arc::new(CustomKind { group: group.into(), name: Ascii::new(name.into()) }))
     }
 
     fn known(&self) -> &'static KnownKind {

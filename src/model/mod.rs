@@ -1,23 +1,29 @@
 //! Selectors, workloads and the disruption controller's arithmetic.
 
+mod autoscaler;
 mod budget;
 mod counts;
 mod id;
 mod labels;
 mod object;
+mod origin;
 mod pod;
 mod selector;
 mod status;
+mod workload;
 mod workload_pods;
 
+pub use autoscaler::{Autoscaler, Pause};
 pub use budget::{Amount, Budget, Threshold, UnhealthyPolicy};
 pub use counts::{DisruptionCounts, PodTotals, Shortage};
 pub use id::{Id, Kind};
 pub use labels::{Labels, well_known};
-pub use object::{Autoscaler, Hook, Object, ReleaseMarks, Size, Template, Workload};
+pub use object::Object;
+pub use origin::{Mark, Origin, Program, mark};
 pub use pod::{Phase, Pod, PodGroup, PodGroupKey, ordinal_of};
 pub use selector::{Operator, Requirement, Selector};
 pub use status::{BudgetStatus, Condition, Deletion, NodeStatus, Placement, PodStatus, Taint};
+pub use workload::{Hook, OldPods, ReplicasSource, Size, Template, Workload};
 pub use workload_pods::{LivePods, PodMatch, Role, SelectedPods, WorkloadPods};
 
 /// Names and label values are short, so most need no allocation.

@@ -104,7 +104,19 @@ impl Selector {
 
     /// A selector worth suggesting for pods with these labels.
     pub fn lasting(labels: &Labels) -> Self {
-        labels.lasting().map(|(key, value)| Requirement::equals(key, value)).collect()
+        let lasting: Self = labels.lasting().map(|(key, value)| Requirement::equals(key, value)).collect();
+        if lasting.requirements.is_empty() { Self::of_labels(labels) } else { lasting }
+    }
+
+    /// One selector that takes whatever any of these takes, and as little else as their shared keys allow.
+    pub fn covering<'a>(selectors: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let keys = selectors.clone().take(1).flat_map(Self::listed).map(|listed| &listed.key);
+        let any_of_their_values = |key: &Text| {
+            let lists = selectors.clone().map(|selector| selector.listed().find(|listed| listed.key == *key));
+            let lists: Vec<&Requirement> = lists.collect::<Option<_>>()?;
+            Some(Requirement::new(key, Operator::In, lists.into_iter().flat_map(Requirement::values)))
+        };
+        keys.filter_map(any_of_their_values).collect()
     }
 
     pub fn requirements(&self) -> &[Requirement] {
@@ -192,6 +204,8 @@ mod tests {
             let taken: Vec<_> = all.iter().filter(|labels| inner.matches(labels)).collect();
             let inside = !taken.is_empty() && taken.iter().all(|labels| outer.matches(labels));
             assert_eq!(inner.lies_inside(&outer), inside, "{inner} in {outer}");
+            let both = Selector::covering([&inner, &outer].into_iter());
+            assert!(all.iter().all(|labels| both.matches(labels) || !(inner.matches(labels) || outer.matches(labels))));
         }
     }
 }

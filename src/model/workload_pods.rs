@@ -3,7 +3,7 @@
 use compact_str::{ToCompactString, format_compact};
 
 use super::{
-    Autoscaler, Id, Kind, Labels, Operator, PodGroup, Requirement, Selector, Workload, ordinal_of,
+    Autoscaler, Id, Kind, Labels, Operator, PodGroup, ReplicasSource, Requirement, Selector, Workload, ordinal_of,
     selector::ANY_OTHER_VALUE, well_known::*,
 };
 
@@ -30,6 +30,10 @@ pub struct WorkloadPods<'a> {
     pub role: Role,
     /// Its pods with the autoscaler at its floor, unless only its live pods can tell.
     pub size: Option<u32>,
+    /// Pods beyond `size` that stay, as when a rollout is paused during its surge.
+    pub surplus: u32,
+    /// Whether it is between two revisions, and will not stay so.
+    pub is_rolling: bool,
     pub live: Vec<LivePods<'a>>,
 }
 
@@ -111,6 +115,24 @@ impl<'a> WorkloadPods<'a> {
         self.role == Role::Batch && self.workload.is_some_and(|workload| workload.hook.is_some())
     }
 
+    /// Whether a controller made it, has been deleted without it, and is likely to come back for it.
+    pub fn awaits_adoption(&self) -> bool {
+        match self.id.kind {
+            Kind::Pod => self.live.iter().any(|pods| ALL.iter().any(|key| pods.group.key.labels.has(key))),
+            Kind::ReplicaSet => {
+                self.workload.is_some_and(|set| set.owner.is_none())
+                    && self.template.is_some_and(|labels| labels.has(TEMPLATE_HASH))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it runs one replica only because its author left the number to an autoscaler that is not there.
+    pub fn awaits_autoscaler(&self) -> bool {
+        let leaves_replicas_out = self.workload.is_some_and(|own| own.replicas_source == ReplicasSource::Default);
+        self.role == Role::Scaled && leaves_replicas_out && self.autoscaler.is_none()
+    }
+
     /// A label of a pod made from the template, with those that its controller adds.
     pub fn template_label(&self, key: &str) -> Option<&'a str> {
         self.template?.get(key).or_else(|| match (&self.id.kind, key) {
@@ -146,7 +168,7 @@ impl<'a> WorkloadPods<'a> {
             let exists = |ordinal: u32| ordinal >= first && ordinal - first < size;
             if template_matches { self.count_ordinals(&requirements.on_ordinals, size, exists) } else { 0 }
         };
-        let pods = pods_at_size(self.size.unwrap_or(1));
+        let pods = pods_at_size(self.size.map_or(1, |size| size + self.surplus));
         PodMatch {
             pods,
             is_counted: self.size.is_some(),
@@ -193,7 +215,7 @@ impl<'a> WorkloadPods<'a> {
 
     fn match_by_live_pods(&self, live: &LiveCount) -> PodMatch {
         let all_match = live.current_matching == live.current;
-        let pods = match self.size {
+        let pods = match self.size.map(|size| size + self.surplus) {
             _ if live.current_matching == 0 => 0,
             None => live.current_matching,
             Some(size) if all_match => size,
@@ -202,13 +224,10 @@ impl<'a> WorkloadPods<'a> {
                 size.min(live.current_matching.saturating_add(yet_to_start))
             }
         };
-        // Part of a workload that is between two revisions says nothing about where it will end.
-        let mut owners = self.current_groups().map(|group| &group.key.owner);
-        let first_owner = owners.next();
-        let is_rolling = owners.any(|owner| Some(owner) != first_owner);
         PodMatch {
             pods,
-            is_counted: all_match || !is_rolling,
+            // Part of a workload that is between two revisions says nothing about where it will end.
+            is_counted: all_match || !self.is_rolling,
             matches_any: live.any_matches,
             matches_a_live_pod: live.any_matches,
             is_by_live_pods: true,

@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     model::{
-        Autoscaler, Budget, Id, Kind, Object, Phase, Pod, Requirement, Selector, Size, Template, Threshold, Workload,
+        Autoscaler, Budget, Id, Kind, Object, OldPods, Pause, Phase, Pod, Requirement, Selector, Size, Template,
+        Threshold, Workload,
     },
     store::Stored,
 };
@@ -29,7 +30,12 @@ impl RawObject {
         })
     }
 
-    /// The same, with its version.
+    pub fn named(mut self, name: &str) -> Self {
+        self.metadata.name = Some(name.into());
+        self
+    }
+
+    /// `into_object`, with its version.
     pub fn into_stored(self, kind: &Kind) -> Result<Option<Stored>, String> {
         let version = self.metadata.version();
         Ok(self.into_object(kind.clone())?.map(|object| Stored { object, version }))
@@ -82,7 +88,7 @@ impl Metadata {
             threshold: Threshold::Neither,
             unhealthy_policy: None,
             owner: self.any_owner(),
-            marks: self.marks(),
+            origin: self.origin(),
             labels: self.labels,
             annotations: self.annotations.short,
         }
@@ -99,7 +105,7 @@ fn selector(raw: LabelSelector) -> Selector {
 
 impl Reference {
     fn id(&self, default_version: &str) -> Option<Id> {
-        let kind = Kind::new(
+        let kind = Kind::in_any_case(
             self.api_version.as_deref().unwrap_or(default_version),
             self.kind.as_deref().unwrap_or("Deployment"),
         );
@@ -110,31 +116,35 @@ impl Reference {
 fn autoscaler(id: Id, metadata: &Metadata, spec: &Spec) -> Option<Autoscaler> {
     let is_keda = id.kind == Kind::ScaledObject;
     let target = spec.scale_target_ref.as_ref()?.id(if is_keda { "apps/v1" } else { "" })?;
-    let paused = metadata.annotation("autoscaling.keda.sh/paused-replicas").filter(|_| is_keda);
-    let floor = paused.and_then(|replicas| replicas.parse().ok()).unwrap_or(or(spec.min_replicas, 1).max(1));
     Some(Autoscaler {
         id,
         target,
-        floor,
+        floor: or(spec.min_replicas, 1).max(1),
+        pause: pause(metadata).filter(|_| is_keda),
         ceiling: or(spec.max_replicas, 100),
         owner: metadata.controller(),
-        marks: metadata.marks(),
+        origin: metadata.origin(),
     })
 }
 
+fn pause(metadata: &Metadata) -> Option<Pause> {
+    if let Some(replicas) = metadata.annotation(Pause::AT).and_then(|replicas| replicas.parse().ok()) {
+        return Some(Pause::At(replicas));
+    }
+    // KEDA pauses on any value that Go does not read as false.
+    let is_false = matches!(metadata.annotation(Pause::IN_PLACE)?, "0" | "f" | "F" | "false" | "False" | "FALSE");
+    (!is_false).then_some(Pause::InPlace)
+}
+
 fn workload(id: Id, metadata: Metadata, mut spec: Spec, status: Status) -> Option<Workload> {
-    let generation = metadata.generation.unwrap_or_default();
+    // A Rollout gives it as a string.
     let observed =
         status.observed_generation.as_ref().and_then(|seen| seen.as_i64().or_else(|| seen.as_str()?.parse().ok()));
-    let is_observed = observed == Some(generation);
+    let is_observed = observed == Some(metadata.generation.unwrap_or_default());
     let size = match id.kind {
         Kind::DaemonSet => Size::PerNode(status.desired_number_scheduled.filter(|_| is_observed)),
-        Kind::Job => {
-            let mut conditions = status.conditions.iter().flatten();
-            let ended =
-                conditions.any(|found| matches!(&*found.r#type, "Complete" | "Failed") && found.status == "True");
-            Size::Batch(if ended { 0 } else { pods_at_once(&spec) })
-        }
+        Kind::Job if has_ended(&status) => Size::Ended,
+        Kind::Job => Size::Batch(pods_at_once(&spec)),
         Kind::CronJob => {
             let suspended = spec.suspend == Some(true);
             spec = spec.job_template.and_then(|job| job.spec).map(|job| *job).unwrap_or_default();
@@ -148,31 +158,60 @@ fn workload(id: Id, metadata: Metadata, mut spec: Spec, status: Status) -> Optio
         }
         _ => Size::Replicas(or(spec.replicas, 1)),
     };
-    let borrowed = spec.workload_ref.as_ref().filter(|_| id.kind == Kind::Rollout).and_then(|reference| {
-        let scales_down = matches!(reference.scale_down.as_deref(), Some("onsuccess" | "progressively"));
-        Some(Template::Borrowed { from: reference.id("apps/v1")?, scales_down })
-    });
-    let own =
-        spec.template.map(|template| Template::Labels(template.metadata.map(|found| found.labels).unwrap_or_default()));
-    let defaulted = size == Size::Replicas(1) && (spec.replicas.is_none() || metadata.leaves_replicas_out());
+    let first_ordinal = or(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start), 0);
+    let target = spec.scale_target_ref.as_ref().or(spec.target_ref.as_ref()).or(spec.workload_ref.as_ref());
     let workload = Workload {
-        id,
-        template: borrowed.or(own).unwrap_or(Template::Unknown),
         size,
-        first_ordinal: or(spec.ordinals.and_then(|ordinals| ordinals.start), 0),
+        replicas_source: metadata.replicas_source(spec.replicas.map(|count| count.0)),
+        first_ordinal,
         revision: status.update_revision.filter(|_| is_observed),
-        // An object that has no creation time yet is being created now.
-        replicas_defaulted_at: defaulted.then(|| metadata.created_at().unwrap_or(i64::MAX)),
+        old_pods: old_pods(&spec, first_ordinal),
         hook: metadata.hook(),
+        target: target.filter(|_| id.kind.is_custom()).and_then(|target| target.id("apps/v1")).map(Box::new),
+        template: template(&id, &metadata, spec),
         owner: metadata.controller(),
-        marks: metadata.marks(),
+        origin: metadata.origin(),
         labels: metadata.labels,
+        id,
     };
     if workload.parent().is_none() {
         return Some(workload);
     }
     // A Deployment keeps ten emptied ReplicaSets, and a child is judged through its parent.
-    (size != Size::Replicas(0)).then(|| Workload { labels: Default::default(), marks: Default::default(), ..workload })
+    (size != Size::Replicas(0)).then(|| Workload { labels: Default::default(), origin: Default::default(), ..workload })
+}
+
+fn has_ended(job: &Status) -> bool {
+    let mut conditions = job.conditions.iter().flatten();
+    conditions.any(|found| matches!(&*found.r#type, "Complete" | "Failed") && found.status == "True")
+}
+
+fn template(id: &Id, metadata: &Metadata, spec: Spec) -> Template {
+    if let Some(reference) = spec.workload_ref.filter(|_| id.kind == Kind::Rollout)
+        && let Some(from) = reference.id("apps/v1")
+    {
+        return Template::Borrowed {
+            from,
+            scales_down: matches!(reference.scale_down.as_deref(), Some("onsuccess" | "progressively")),
+            is_first_revision: metadata.annotation("rollout.argoproj.io/revision").is_none_or(|number| number == "1"),
+        };
+    }
+    match spec.template {
+        Some(template) => Template::Labels(template.metadata.map(|found| found.labels).unwrap_or_default()),
+        None => Template::Unknown,
+    }
+}
+
+fn old_pods(spec: &Spec, first_ordinal: u32) -> OldPods {
+    let strategy = spec.update_strategy.as_ref();
+    if spec.paused == Some(true) || strategy.is_some_and(|strategy| strategy.r#type.as_deref() == Some("OnDelete")) {
+        return OldPods::Kept;
+    }
+    let partition = strategy.and_then(|strategy| strategy.rolling_update.as_ref()?.partition.as_ref()?.as_u64());
+    match partition.and_then(|partition| u32::try_from(partition).ok()) {
+        Some(partition @ 1..) => OldPods::KeptBelow(first_ordinal.saturating_add(partition)),
+        _ => OldPods::Replaced,
+    }
 }
 
 fn pods_at_once(job: &Spec) -> u32 {

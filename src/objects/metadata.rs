@@ -1,16 +1,17 @@
 //! Object metadata.
 
-use std::{borrow::Cow, fmt, num::NonZeroU64};
+use std::{borrow::Cow, fmt};
 
 use serde::{
     Deserialize, Deserializer,
-    de::{self, IgnoredAny, MapAccess, Visitor},
+    de::{self, MapAccess, Visitor},
 };
 use smallvec::SmallVec;
 
+use super::FieldManager;
 use crate::{
     lint::WAIVER_PREFIX,
-    model::{Hook, Id, Kind, Labels, Phase, Pod, ReleaseMarks, Text, stable_hash},
+    model::{Hook, Id, Kind, Labels, Phase, Pod, Text},
 };
 
 #[derive(Deserialize)]
@@ -42,7 +43,7 @@ impl fmt::Display for OnlyName {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "a mapping")]
 pub struct Metadata {
-    name: Option<Text>,
+    pub(super) name: Option<Text>,
     generate_name: Option<Text>,
     namespace: Option<Text>,
     resource_version: Option<Text>,
@@ -54,7 +55,7 @@ pub struct Metadata {
     #[serde(default)]
     pub(super) annotations: Annotations,
     owner_references: Option<Vec<OwnerReference>>,
-    managed_fields: Option<Vec<FieldManager>>,
+    pub(super) managed_fields: Option<Vec<FieldManager>>,
     pub(super) finalizers: Option<Vec<Text>>,
 }
 
@@ -75,24 +76,6 @@ impl OwnerReference {
             kind => Id::new(kind, &self.name),
         }
     }
-}
-
-#[derive(Deserialize)]
-struct FieldManager {
-    #[serde(rename = "fieldsV1")]
-    fields: Option<OwnedFields>,
-}
-
-#[derive(Deserialize)]
-struct OwnedFields {
-    #[serde(rename = "f:spec")]
-    spec: Option<OwnedSpec>,
-}
-
-#[derive(Deserialize)]
-struct OwnedSpec {
-    #[serde(rename = "f:replicas")]
-    replicas: Option<IgnoredAny>,
 }
 
 impl Metadata {
@@ -134,29 +117,9 @@ impl Metadata {
         self.annotations.short.get(key)
     }
 
-    /// Client-side apply shows the omission in its annotation, server-side apply in `managedFields`.
-    pub(super) fn leaves_replicas_out(&self) -> bool {
-        let owns_replicas = |manager: &FieldManager| manager.fields.as_ref()?.spec.as_ref()?.replicas;
-        let unowned = |managers: &Vec<_>| !managers.is_empty() && managers.iter().find_map(owns_replicas).is_none();
-        self.annotations.applied_replicas == Some(false) || self.managed_fields.as_ref().is_some_and(unowned)
-    }
-
     pub fn hook(&self) -> Option<Hook> {
         let events = self.annotation("helm.sh/hook").or_else(|| self.annotation("argocd.argoproj.io/hook"))?;
         Some(if events.split(',').all(|event| event.trim().starts_with("test")) { Hook::Test } else { Hook::Release })
-    }
-
-    pub(super) fn marks(&self) -> ReleaseMarks {
-        let mark = |name: Option<&str>, scope: Option<&str>| NonZeroU64::new(stable_hash((name?, scope)));
-        let label = |key| self.labels.get(key);
-        let argo_app = self.annotation("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
-        ReleaseMarks {
-            helm: mark(self.annotation("meta.helm.sh/release-name"), self.annotation("meta.helm.sh/release-namespace")),
-            flux: mark(label("kustomize.toolkit.fluxcd.io/name"), label("kustomize.toolkit.fluxcd.io/namespace")),
-            argo: mark(argo_app.or_else(|| label("argocd.argoproj.io/instance")), None),
-            apply_set: mark(label("applyset.kubernetes.io/part-of"), None),
-            instance: mark(label("app.kubernetes.io/instance"), None),
-        }
     }
 
     pub(super) fn pod_owner(&self) -> Id {
@@ -215,7 +178,7 @@ pub(super) fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Label
 pub(super) struct Annotations {
     pub short: Labels,
     /// Whether the manifest that kubectl last applied, if there is one, sets `replicas`.
-    applied_replicas: Option<bool>,
+    pub applied_replicas: Option<bool>,
 }
 
 impl<'de> Deserialize<'de> for Annotations {

@@ -4,9 +4,13 @@
 
 mod decode;
 mod metadata;
+mod origin;
 mod raw;
 mod status;
+mod user;
 
 pub use metadata::{Metadata, OnlyMetadata, OnlyName};
+pub use origin::FieldManager;
 pub use raw::RawObject;
 pub use status::{RawNode, RawPod};
+pub use user::User;

@@ -26,6 +26,9 @@ pub(super) struct Spec {
     pub template: Option<PodTemplate>,
     pub ordinals: Option<Ordinals>,
     pub workload_ref: Option<Reference>,
+    pub target_ref: Option<Reference>,
+    pub paused: Option<bool>,
+    pub update_strategy: Option<UpdateStrategy>,
 
     pub job_template: Option<JobTemplate>,
     pub parallelism: Option<Count>,
@@ -68,6 +71,20 @@ pub(super) struct PodSpec {
 #[serde(expecting = "a mapping")]
 pub(super) struct JobTemplate {
     pub spec: Option<Box<Spec>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a mapping")]
+pub(super) struct UpdateStrategy {
+    pub r#type: Option<Text>,
+    pub rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a mapping")]
+pub(super) struct RollingUpdate {
+    /// A number, but a percentage in some custom resources.
+    pub partition: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize)]

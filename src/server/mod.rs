@@ -3,6 +3,7 @@
 mod admin;
 mod body;
 mod connections;
+mod gauges;
 mod listener;
 mod metrics;
 mod webhook;
@@ -18,26 +19,29 @@ use tokio::{
 };
 
 pub use listener::{Listener, Shutdown};
-pub use webhook::json_response;
+pub use metrics::Metrics;
+pub use webhook::{Webhook, json_response};
 
 use crate::{
     admission::Reviewer,
-    cluster::{self, Access, Index, LiveReader, Scales},
+    cluster::{self, Access, Coverage, Index, LiveReader, Scales},
     lint::Settings,
     monitor::{self, Monitor},
     tls::{self, Credentials, Files, Publisher, Trust},
 };
-use metrics::Metrics;
-use webhook::Webhook;
+use gauges::Gauges;
 
 /// A review takes microseconds, so more threads would only hold more memory.
 const MOST_REVIEW_THREADS: usize = 4;
+/// For namespaces that are slow to judge, one each, and for unpacking Helm's records.
+const MOST_THREADS_APART: usize = 16;
 
 pub struct Options {
     pub listen: SocketAddr,
     pub admin_listen: SocketAddr,
     pub access: Access,
     pub settings: Settings,
+    pub coverage: Coverage,
     pub files: Option<Files>,
     pub client_ca: Option<PathBuf>,
     pub publish: Option<Publication>,
@@ -53,7 +57,12 @@ pub struct Publication {
 /// The runtime on which reviews are answered.
 pub fn review_runtime() -> std::io::Result<Runtime> {
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_REVIEW_THREADS);
-    Builder::new_multi_thread().worker_threads(threads).thread_name("review").enable_all().build()
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(MOST_THREADS_APART)
+        .thread_name("review")
+        .enable_all()
+        .build()
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
@@ -71,10 +80,16 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     }
     let tls = tls::server_config(credentials.clone(), options.client_ca.as_deref())?;
     let api = background.block_on(options.access.prompt())?;
-    let live = LiveReader::new(reviews.block_on(options.access.prompt())?, index.clone(), scales.clone());
-    let reviewer = Arc::new(Reviewer::new(settings.clone(), index.clone(), live));
+    let review_api = reviews.block_on(options.access.prompt())?;
+    let live = Arc::new(LiveReader::new(review_api.clone(), index.clone(), scales.clone()));
+    let reviewer = Reviewer::new(settings.clone(), options.coverage, index.clone(), scales.clone(), live);
     let monitor = Arc::new(Monitor::new(settings, index.clone()));
-    let metrics = Arc::new(Metrics::new(index.clone(), monitor.clone(), reviewer.clone(), credentials.clone()));
+    let metrics = Arc::new(Metrics::default().with_gauges(Gauges {
+        index: index.clone(),
+        monitor: monitor.clone(),
+        review_api,
+        credentials: credentials.clone(),
+    }));
     let (webhook_socket, admin_socket) =
         (reviews.block_on(bind(options.listen))?, background.block_on(bind(options.admin_listen))?);
     tracing::info!(listen = %webhook_socket.local_addr()?, admin = %admin_socket.local_addr()?, version = env!("CARGO_PKG_VERSION"), "serving");

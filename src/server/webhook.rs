@@ -17,9 +17,9 @@ use crate::{
 };
 
 pub struct Webhook {
-    pub(super) reviewer: Arc<Reviewer>,
-    pub(super) credentials: Arc<Credentials>,
-    pub(super) metrics: Arc<Metrics>,
+    pub reviewer: Reviewer,
+    pub credentials: Arc<Credentials>,
+    pub metrics: Arc<Metrics>,
 }
 
 /// The answer to a request that gets no review.
@@ -35,7 +35,7 @@ impl Refusal {
 }
 
 impl Webhook {
-    pub(super) fn router(self) -> Router {
+    pub fn router(self) -> Router {
         // The path is private and may change, so it is no route.
         Router::new().fallback(handle).with_state(Arc::new(self))
     }
@@ -48,13 +48,17 @@ impl Webhook {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "a review is sent with POST"));
         }
         let started = Instant::now();
-        let deadline = started + time_to_answer(request.uri().query());
+        let timeout = timeout_of(request.uri().query());
+        // It is given in whole seconds, rounded up, and has been running since before the request arrived.
+        let deadline = started + timeout * 3 / 4;
         let version = request.version();
         let body = body::read(request.into_body(), version, deadline).await?;
         let review = Review::decode(&body.bytes).map_err(|cause| Refusal::new(StatusCode::BAD_REQUEST, &cause))?;
-        let _in_progress = self.metrics.begin_review();
+        let counted = self.metrics.begin_review(&review, started);
         let verdict = self.reviewer.review(&review, deadline).await;
-        self.metrics.count_review(&review, &verdict, started.elapsed());
+        if started.elapsed() < timeout {
+            counted.answered(verdict.outcome(), &verdict.rules);
+        }
         log(&review, &verdict);
         Ok(json_response(verdict.encode(&review.uid)))
     }
@@ -73,13 +77,13 @@ pub fn json_response(body: Vec<u8>) -> Response {
     response
 }
 
-/// The API server sends its `timeout` in whole seconds, rounded up, so a margin is kept.
-fn time_to_answer(query: Option<&str>) -> Duration {
+/// How long the API server waits for the answer.
+fn timeout_of(query: Option<&str>) -> Duration {
     let given = query
         .into_iter()
         .flat_map(|query| query.split('&'))
         .find_map(|pair| pair.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
-    Duration::from_secs(given.unwrap_or(3).clamp(1, 10)) * 3 / 4
+    Duration::from_secs(given.unwrap_or(3).clamp(1, 10))
 }
 
 fn log(review: &Review, verdict: &Verdict) {

@@ -35,13 +35,16 @@ impl Keyed for PodGroup {
     }
 }
 
+/// Each pod's group, or `None` for one that is no part of the steady state.
+type PodNames = HashMap<Text, Option<Slot>>;
+
 #[derive(Clone, Default)]
 pub struct Namespace {
     pub(super) objects: Table<Stored>,
     pub(super) groups: Table<PodGroup>,
-    /// Each pod's group. Two watches deliver the active and the finished ones, in either order.
-    active_pods: HashMap<Text, Slot>,
-    finished_pods: HashMap<Text, Slot>,
+    /// Two watches deliver the active and the finished ones, in either order.
+    active_pods: PodNames,
+    finished_pods: PodNames,
     /// Kept only where it is asked for.
     checksum: Option<u64>,
 }
@@ -67,13 +70,14 @@ impl Namespace {
             return self.toggle(old.object);
         }
         self.remove_slot(slot);
-        let tags = match &stored.object {
+        let mut tags = match &stored.object {
             Object::Budget(budget) => {
                 budget.selector.as_ref().map(|own| self.tags_of_selector(own)).unwrap_or_default()
             }
             Object::Workload(workload) => tags_of_workload(workload),
             Object::Autoscaler(autoscaler) => vec![Tag::refers_to(&autoscaler.target)],
         };
+        tags.extend(stored.object.origin().helm.map(Tag::of_helm_release));
         self.objects.insert(stored, &tags);
     }
 
@@ -104,14 +108,14 @@ impl Namespace {
         tags
     }
 
-    fn pods_in(&self, phase: Phase) -> &HashMap<Text, Slot> {
+    fn pods_in(&self, phase: Phase) -> &PodNames {
         match phase {
             Phase::Active => &self.active_pods,
             Phase::Finished => &self.finished_pods,
         }
     }
 
-    fn pods_in_mut(&mut self, phase: Phase) -> &mut HashMap<Text, Slot> {
+    fn pods_in_mut(&mut self, phase: Phase) -> &mut PodNames {
         match phase {
             Phase::Active => &mut self.active_pods,
             Phase::Finished => &mut self.finished_pods,
@@ -125,7 +129,7 @@ impl Namespace {
             labels = Labels::new(labels.iter().filter(|(key, _)| !well_known::BY_ORDINAL.contains(key)));
         }
         let key = PodGroupKey { owner, labels, phase };
-        if self.pods_in(phase).get(&name).is_some_and(|&slot| self.groups.at(slot).key == key) {
+        if self.pods_in(phase).get(&name).copied().flatten().is_some_and(|slot| self.groups.at(slot).key == key) {
             return;
         }
         self.remove_pod(&name, phase);
@@ -139,11 +143,17 @@ impl Namespace {
         if let Some(ordinal) = ordinal {
             group.ordinals.insert(group.ordinals.partition_point(|&other| other < ordinal), ordinal);
         }
-        self.pods_in_mut(phase).insert(name, slot);
+        self.pods_in_mut(phase).insert(name, Some(slot));
+    }
+
+    /// Notes a pod that no verdict counts, such as a terminating one, so that `pod_count` is the API server's.
+    pub fn insert_passing_pod(&mut self, name: &str, phase: Phase) {
+        self.remove_pod(name, phase);
+        self.pods_in_mut(phase).insert(name.into(), None);
     }
 
     pub fn remove_pod(&mut self, name: &str, phase: Phase) {
-        let Some(slot) = self.pods_in_mut(phase).remove(name) else { return };
+        let Some(Some(slot)) = self.pods_in_mut(phase).remove(name) else { return };
         let group = self.groups.at_mut(slot);
         if let Some(sum) = &mut self.checksum {
             *sum ^= stable_hash((name, &group.key));
@@ -173,6 +183,15 @@ impl Namespace {
         self.active_pods.contains_key(name) || self.finished_pods.contains_key(name)
     }
 
+    pub fn pod_count(&self) -> usize {
+        self.active_pods.len() + self.finished_pods.len()
+    }
+
+    /// How many objects and pod groups a search may have to visit.
+    pub fn size(&self) -> usize {
+        self.objects.len() + self.groups.len()
+    }
+
     pub fn pod_names(&self, phase: Phase) -> impl ExactSizeIterator<Item = &Text> {
         self.pods_in(phase).keys()
     }
@@ -188,12 +207,12 @@ impl Namespace {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.groups.is_empty()
+        self.size() == 0 && self.pod_count() == 0
     }
 }
 
 fn tags_of_workload(workload: &Workload) -> Vec<Tag> {
-    let mut tags = Vec::from_iter(workload.owner.as_ref().map(Tag::refers_to));
+    let mut tags = Vec::from_iter(workload.owner.iter().chain(workload.target.as_deref()).map(Tag::refers_to));
     // The Deployment's own template speaks for its ReplicaSets.
     if workload.parent().is_some_and(|parent| parent.kind == Kind::Deployment) {
         return tags;
@@ -209,10 +228,14 @@ fn tags_of_workload(workload: &Workload) -> Vec<Tag> {
 /// As when only a count changes, which is most of what a watch delivers.
 fn has_same_tags(old: &Object, new: &Object) -> bool {
     match (old, new) {
+        _ if old.origin().helm != new.origin().helm => false,
         (Object::Budget(old), Object::Budget(new)) => old.selector == new.selector,
         (Object::Autoscaler(old), Object::Autoscaler(new)) => old.target == new.target,
         (Object::Workload(old), Object::Workload(new)) => {
-            old.template == new.template && old.is_opaque() == new.is_opaque() && old.owner == new.owner
+            old.template == new.template
+                && old.is_opaque() == new.is_opaque()
+                && old.owner == new.owner
+                && old.target == new.target
         }
         _ => false,
     }

@@ -12,7 +12,7 @@ use super::{
     tag::{self, Tag},
 };
 use crate::model::{
-    Budget, Id, Kind, Labels, Object, Requirement, SelectedPods, Selector, Workload, WorkloadPods,
+    Budget, Id, Kind, Labels, Mark, Object, Requirement, SelectedPods, Selector, Workload, WorkloadPods,
     well_known::{POD_INDEX, POD_NAME},
 };
 
@@ -46,6 +46,7 @@ impl<'a> View<'a> {
     /// The workloads with a pod or template that `selector` takes, in order.
     pub fn select(&self, selector: &Selector) -> impl Iterator<Item = SelectedPods<'a>> {
         let workloads = self.candidates(selector).into_iter().filter_map(|id| self.workload_pods(id));
+        let workloads = workloads.filter(|pods| !(pods.awaits_adoption() && self.has_adopter(pods)));
         let selected = workloads.map(move |owner| SelectedPods { matched: owner.matching(&[selector]), owner });
         selected.filter(|pods| pods.matched.matches_any)
     }
@@ -59,6 +60,11 @@ impl<'a> View<'a> {
     /// Custom resources that may create pods of their own.
     pub fn opaque_resources(&self) -> impl Iterator<Item = &'a Workload> {
         self.tagged(Tag::OPAQUE).filter_map(Object::as_workload).filter(|workload| workload.is_opaque())
+    }
+
+    /// The objects that carry the mark of a Helm release.
+    pub fn of_helm_release(&self, release: Mark) -> impl Iterator<Item = &'a Object> {
+        self.tagged(Tag::of_helm_release(release)).filter(move |object| object.origin().helm == Some(release))
     }
 
     /// A budget may come more than once, here and in the searches that build on this one.
@@ -108,13 +114,16 @@ impl<'a> View<'a> {
         self.budgets_tagged(anchors_of(workload, Tag::added_by(workload.id))).any(|budget| takes(budget, workload))
     }
 
-    /// The budgets that take a pod or template of these workloads, or of Rollouts that borrow them.
+    /// The budgets that take a pod or template of these workloads, or of those that follow their template or count.
     pub fn budgets_over(&self, ids: impl IntoIterator<Item = &'a Id>) -> BTreeMap<&'a Id, &'a Budget> {
         let mut found = BTreeMap::new();
         // Tags under which every budget has been found already, so that a shared label is gone through once.
         let mut exhausted = HashSet::default();
-        let with_borrowers = |id| [id].into_iter().chain(self.borrowers_of(id).map(|rollout| &rollout.id));
-        let roots = ids.into_iter().map(|id| self.root(id)).flat_map(with_borrowers);
+        let with_dependents = |id: &'a Id| {
+            let child = id.kind.is_custom().then(|| self.sole_child_of(id)).flatten();
+            [id].into_iter().chain(self.borrowers_of(id).chain(child).map(|dependent| &dependent.id))
+        };
+        let roots = ids.into_iter().map(|id| self.root(id)).flat_map(with_dependents);
         for workload in roots.filter_map(|id| self.workload_pods(id)) {
             for anchor in anchors_of(&workload, Tag::added_by(workload.id)) {
                 if exhausted.contains(&anchor) {

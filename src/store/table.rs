@@ -112,7 +112,7 @@ impl<T: Keyed> Table<T> {
         self.rows.iter().flatten().map(|row| &row.value)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.by_key.is_empty()
+    pub fn len(&self) -> usize {
+        self.by_key.len()
     }
 }

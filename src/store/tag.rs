@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::FixedState;
 
-use crate::model::{Id, Kind, Labels, Operator, Requirement, Selector, well_known::*};
+use crate::model::{Id, Kind, Labels, Mark, Operator, Requirement, Selector, well_known::*};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tag(u64);
@@ -52,6 +52,10 @@ impl Tag {
     /// Objects and pod groups that name `id` as their owner, target or template.
     pub fn refers_to(id: &Id) -> Self {
         Self::of(id)
+    }
+
+    pub fn of_helm_release(release: Mark) -> Self {
+        Self::of(release)
     }
 
     pub fn anchor(self) -> Self {

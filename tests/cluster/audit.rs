@@ -35,6 +35,8 @@ fn table(report: &Value, fields: &[&str]) -> Vec<String> {
 
 #[test]
 fn an_audit_shows_every_blocker_worst_first_and_what_the_webhook_would_deny() {
+    // It reads what the installed webhooks cover, and other tests install some that take no Helm records.
+    std::sync::LazyLock::force(&WEBHOOK);
     let no_policy = |name| with_spec(max_unavailable(name, 1), json!({"unhealthyPodEvictionPolicy": null}));
     let waiver = json!({"annotations": {"drainguard/allow": "zero-budget", "drainguard/reason": "manual"}});
     let mut objects = ["a", "b", "by-hand", "operated", "waived"].map(|name| deployment(name, 2)).to_vec();
@@ -56,7 +58,7 @@ fn an_audit_shows_every_blocker_worst_first_and_what_the_webhook_would_deny() {
     let expected = [
         "error by-hand too-few-replicas enforce - -",
         "error operated zero-budget - - Zalando Postgres",
-        "error released too-few-replicas strict - -",
+        "error released too-few-replicas enforce - -",
         "error waived zero-budget - manual -",
         "warning a missing-unhealthy-policy - - -",
         "warning b missing-unhealthy-policy - - -",
@@ -65,6 +67,44 @@ fn an_audit_shows_every_blocker_worst_first_and_what_the_webhook_would_deny() {
     insta::assert_snapshot!(
         drainguard(&CLUSTER, &format!("audit -n {namespace}"), "").stdout.replace(&namespace, "shop")
     );
+}
+
+#[test]
+fn an_audit_claims_a_denial_only_where_the_policy_gives_one() {
+    let denied_in = |namespace: &str| {
+        table(&drainguard(&CLUSTER, &format!("audit -n {namespace} -o json"), "").json(), &["budget", "deniedIn"])
+    };
+    let zero = [max_unavailable("zero", 0), deployment("zero", 1)];
+    assert_eq!(denied_in(&namespace_with(&zero)), ["zero enforce"]);
+    for mode in ["off", "warn"] {
+        let namespace = CLUSTER.new_namespace(json!({"drainguard/mode": mode}));
+        CLUSTER.create_all(&namespace, &zero);
+        assert_eq!(denied_in(&namespace), ["zero -"]);
+    }
+    CLUSTER.create_all("kube-system", &zero);
+    assert_eq!(denied_in("kube-system"), ["zero -"]);
+
+    let namespace = namespace_with(&[]);
+    let restored = with_metadata(max_unavailable("restored", 0), json!({"labels": {"velero.io/restore-name": "r"}}));
+    let install = [without_replicas(deployment("autoscaled", 1)), min_available("autoscaled", 1)];
+    CLUSTER.apply(&namespace, "", &[&install[..], &[restored, deployment("restored", 1)]].concat()).success();
+    for object in [deployment("synced", 1), min_available("synced", 1)] {
+        CLUSTER.apply_as("a-deployer", &namespace, &object, "").success();
+    }
+    assert_eq!(denied_in(&namespace), ["autoscaled -", "restored -", "synced strict"]);
+}
+
+#[test]
+fn an_empty_namespace_flag_is_none_and_check_names_a_missing_namespace() {
+    namespace_with(&[max_unavailable("elsewhere", 0)]);
+    let report = drainguard(&CLUSTER, "audit --namespace= -o json", "").json();
+    assert!(table(&report, &["namespace"]).iter().all(|namespace| namespace == "default"), "{report}");
+
+    let files = [deployment("web", 2), max_unavailable("web", 1)];
+    let output = drainguard(&CLUSTER, "check --cluster -n absent -", &yaml(&files));
+    assert!(output.code == 2 && output.stdout.contains("no namespace \"absent\""), "{output:?}");
+    let created = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "absent"}});
+    drainguard(&CLUSTER, "check --cluster -n absent -", &yaml(&[&[created], &files[..]].concat())).success();
 }
 
 #[test]

@@ -57,7 +57,27 @@ fn it_may_write_only_its_own_secret_and_webhook_configuration() {
     };
     let written: Vec<_> =
         rules.filter(writes).map(|rule| format!("{} {}", rule["resources"], rule["resourceNames"])).collect();
-    assert_eq!(written, [r#"["validatingwebhookconfigurations"] ["drainguard"]"#, r#"["secrets"] ["drainguard-ca"]"#]);
+    let expected = [
+        // A question, of which nothing is stored.
+        r#"["subjectaccessreviews"] null"#,
+        r#"["validatingwebhookconfigurations"] ["drainguard"]"#,
+        r#"["secrets"] ["drainguard-ca"]"#,
+    ];
+    assert_eq!(written, expected);
+}
+
+#[test]
+fn releases_are_judged_unless_that_is_turned_off_and_always_fail_open() {
+    let policies = |values: &str| {
+        let flags = format!("--show-only templates/webhook.yaml --set webhook.failurePolicy=Fail{values}");
+        let webhooks = render_chart(&CLUSTER, &flags).remove(0)["webhooks"].take();
+        webhooks.as_array().unwrap().iter().map(|webhook| webhook["failurePolicy"].clone()).collect::<Vec<_>>()
+    };
+    // With --reuse-values, an upgrade from 0.1.0 has no such value.
+    for values in ["", ",webhook.helmReleases=null"] {
+        assert_eq!(policies(values), ["Fail", "Ignore", "Ignore"]);
+    }
+    assert_eq!(policies(",webhook.helmReleases=false"), ["Fail", "Ignore"]);
 }
 
 #[test]

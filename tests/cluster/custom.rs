@@ -18,6 +18,11 @@ use crate::{
 
 fn install_and_await_definitions() {
     CLUSTER.install_definitions(&definitions());
+    // A write of such a kind has it look for the definition at once.
+    let namespace = WEBHOOK.namespace();
+    for object in [workload("Rollout", "first", 0), scaled_object(&deployment("first", 0), 0)] {
+        CLUSTER.dry_run(&namespace, &object).success();
+    }
     let is_listed = |source| WEBHOOK.total(&format!("drainguard_index_lists_total{{source=\"{source}\"}}")) > 0.0;
     eventually("the webhook has found the definitions", || is_listed("rollouts") && is_listed("scaledobjects"));
 }

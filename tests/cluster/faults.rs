@@ -201,6 +201,7 @@ fn an_undecodable_object_wedges_no_list() {
             min_available("b-good", 1),
         ],
     );
+    rig.webhook.connect().review(&review("default", &workload("Rollout", "first", 0), None));
     eventually("the good one is judged", || {
         rig.webhook.total(&format!("drainguard_budget_error{{namespace=\"{elsewhere}\"")) == 1.0
     });

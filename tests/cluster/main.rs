@@ -9,12 +9,16 @@ mod chart;
 mod clients;
 mod custom;
 mod faults;
+mod helm;
+mod helm_records;
+mod load;
 mod policy;
 mod protocol;
 mod races;
 mod releases;
 mod rules;
 mod workloads;
+mod writers;
 
 use std::{path::Path, sync::LazyLock};
 

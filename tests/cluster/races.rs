@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     CLUSTER, WEBHOOK,
     harness::{
+        Output,
         client::path,
         control_plane::ControlPlane,
         eventually, in_parallel,
@@ -75,10 +76,24 @@ fn a_watch_that_is_two_seconds_late_changes_no_verdict() {
     // Deletions reach no webhook, so only the live read can know of this one.
     CLUSTER.delete(&path(&namespace, &min_available("w2", 4))).success();
     assert!(CLUSTER.create(&namespace, &named(min_available("w2", 4), "successor")).code < 300);
+
+    let in_front = |name| with_pod_labels(deployment(name, 2), json!({"tier": "front"}));
+    let both = with_spec(min_available("both", 2), selecting(json!({"app": null, "tier": "front"})));
+    CLUSTER.create_all(&namespace, &[in_front("left"), in_front("right")]);
+    CLUSTER.delete(&path(&namespace, &in_front("right"))).success();
+    assert!(CLUSTER.create(&namespace, &both).is_denial("too-few-replicas"), "it counted a deleted workload");
+
+    CLUSTER.create(&namespace, &deployment("again", 5)).success();
+    for round in 0..3 {
+        CLUSTER.delete(&path(&namespace, &deployment("again", 0))).success();
+        CLUSTER.create(&namespace, &deployment("again", 1)).success();
+        let reply = CLUSTER.create(&namespace, &min_available("again", 1));
+        assert!(reply.is_denial("too-few-replicas"), "round {round}: {reply:?}");
+    }
 }
 
 #[test]
-fn two_overlapping_budgets_at_the_same_moment_draw_at_least_a_warning() {
+fn of_two_overlapping_budgets_at_the_same_moment_one_is_denied() {
     for _ in 0..25 {
         let (namespace, start) = (WEBHOOK.namespace(), Barrier::new(2));
         CLUSTER.create(&namespace, &deployment("web", 3)).success();
@@ -86,10 +101,8 @@ fn two_overlapping_budgets_at_the_same_moment_draw_at_least_a_warning() {
             start.wait();
             CLUSTER.create(&namespace, &named(max_unavailable("web", 1), name))
         });
-        assert!(
-            replies.iter().any(|reply| reply.warns("overlapping-budgets") || reply.is_denial("overlapping-budgets")),
-            "{replies:?}"
-        );
+        let denied = replies.iter().filter(|reply| reply.is_denial("overlapping-budgets")).count();
+        assert!(denied == 1 && replies.iter().any(|reply| reply.is_silent()), "{replies:?}");
     }
 }
 
@@ -103,9 +116,12 @@ fn the_dry_run_of_a_new_bundle_is_judged_as_a_whole_in_either_order() {
     };
     // One user tries them one after another, as when fixing the file.
     for reversed in [false, true, false] {
-        CLUSTER.apply(&namespace, "--dry-run=server", &bundle(2, reversed)).assert_warned("too-few-replicas");
+        // It ends as the real apply would: a budget is denied for the workload before it, and a workload only warns.
+        let expect = if reversed { Output::assert_warned } else { Output::assert_denied };
+        expect(&CLUSTER.apply(&namespace, "--dry-run=server", &bundle(2, reversed)), "too-few-replicas");
+        expect(&CLUSTER.apply(&WEBHOOK.namespace(), "", &bundle(2, reversed)), "too-few-replicas");
         let strict = CLUSTER.apply(&namespace, STRICT_DRY_RUN, &bundle(2, reversed));
-        assert!(strict.code == 1 && strict.stderr.contains("Warning: too-few-replicas"), "{strict:?}");
+        assert!(strict.code == 1 && strict.stderr.contains(": too-few-replicas: "), "{strict:?}");
         CLUSTER.apply(&namespace, STRICT_DRY_RUN, &bundle(3, reversed)).assert_silent();
     }
     let web = without_replicas(deployment("web", 1));

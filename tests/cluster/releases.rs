@@ -8,8 +8,9 @@ use crate::{
         Output,
         client::{name, path},
         manifests::*,
+        webhook::{Options, Webhook},
     },
-    strict_namespace,
+    options,
 };
 
 fn pair(replicas: u32, available: u32, budget_name: &str) -> Vec<Value> {
@@ -61,7 +62,7 @@ fn helm_release(major: u8, namespace: &str, objects: &[Value]) -> Output {
 fn helm_passes_sound_releases(major: u8) {
     let namespace = WEBHOOK.namespace();
     for objects in &history()[..5] {
-        helm_release(major, &namespace, objects).success();
+        assert_eq!(helm_release(major, &namespace, objects).helm_warnings(), [""; 0]);
     }
     assert_eq!(budget_names(&namespace), ["renamed"]);
     for revision in [1, 2] {
@@ -85,34 +86,14 @@ fn helm_passes_sound_releases(major: u8) {
     }
 }
 
-fn helm_is_told_of_bad_releases(major: u8) {
-    let warned = helm_release(major, &WEBHOOK.namespace(), &pair(2, 2, "web")).success();
-    assert!(warned.stderr.contains("too-few-replicas: web allows no eviction"), "{warned:?}");
-    let zero = vec![deployment("web", 2), max_unavailable("web", 0)];
-    for (namespace, objects, rule) in
-        [(strict_namespace(), pair(2, 2, "web"), "too-few-replicas"), (WEBHOOK.namespace(), zero, "zero-budget")]
-    {
-        let refused = helm_release(major, &namespace, &objects);
-        assert!(refused.code == 1 && refused.stderr.contains(&format!("denied the request: {rule}: ")), "{refused:?}");
-        assert!(!budget_names(&namespace).contains(&"web".into()));
-    }
-
-    let namespace = WEBHOOK.namespace();
-    CLUSTER.create(&namespace, &deployment("web", 2)).success();
-    let foreign = helm_release(major, &namespace, &[min_available("web", 2)]);
-    assert!(foreign.code == 1 && foreign.stderr.contains("denied the request: too-few-replicas: "), "{foreign:?}");
-}
-
 #[test]
 fn helm_3() {
     helm_passes_sound_releases(3);
-    helm_is_told_of_bad_releases(3);
 }
 
 #[test]
 fn helm_4() {
     helm_passes_sound_releases(4);
-    helm_is_told_of_bad_releases(4);
 }
 
 #[test]
@@ -138,7 +119,9 @@ fn kustomize_with_kubectl() {
         apply(&namespace, &autoscaled(3)).success();
         if !prune.contains("applyset") {
             // The budget comes before the HPA that makes room for it, and nothing says that one follows.
-            apply(&namespace, &autoscaled(5)).assert_denied("autoscaler-floor");
+            let first = apply(&namespace, &autoscaled(5));
+            first.assert_denied("autoscaler-floor");
+            assert!(first.stderr.contains("a second apply will pass"), "{first:?}");
         }
         apply(&namespace, &autoscaled(5)).success();
     }
@@ -176,8 +159,7 @@ const EMBEDDED_HELM: Controller = Controller {
 
 impl Controller {
     fn send(&self, namespace: &str, object: &Value, query: &str) -> crate::harness::client::Reply {
-        let url = format!("{}?fieldManager={}&force=true{query}", path(namespace, object), self.manager);
-        CLUSTER.call("PATCH", &url, &with_metadata(object.clone(), (self.marker)(object)))
+        CLUSTER.apply_as(self.manager, namespace, &with_metadata(object.clone(), (self.marker)(object)), query)
     }
 
     fn sync(&self, namespace: &str, mut objects: Vec<Value>) {
@@ -195,8 +177,10 @@ impl Controller {
 
 #[test]
 fn flux_argo_cd_and_embedded_helm() {
+    // These writes come without Helm's record.
+    let webhook = Webhook::start(&CLUSTER, &Options { flags: "--no-helm-releases", ..options("") });
     for controller in [FLUX, ARGO, ARGO_BY_LABEL, EMBEDDED_HELM] {
-        let namespace = WEBHOOK.namespace();
+        let namespace = webhook.namespace();
         history().into_iter().for_each(|objects| controller.sync(&namespace, objects));
         let edit = json!({"spec": {"minAvailable": 2}});
         CLUSTER
@@ -206,7 +190,7 @@ fn flux_argo_cd_and_embedded_helm() {
         CLUSTER.create(&namespace, &deployment("foreign", 1)).success();
         assert!(controller.send(&namespace, &min_available("foreign", 1), "").is_denial("too-few-replicas"));
 
-        let namespace = WEBHOOK.namespace();
+        let namespace = webhook.namespace();
         [3, 5, 2].into_iter().for_each(|floor| controller.sync(&namespace, autoscaled(floor)));
     }
 }

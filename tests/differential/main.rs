@@ -1,11 +1,12 @@
 //! Seeded random namespaces on the real disruption controller, with the Eviction API as the judge.
 //!
-//! `BUDGETS` sets how many are tried, `SEED` the first namespace, and `KUBERNETES_VERSION` the release.
+//! `BUDGETS` and `RELEASES` set how many are tried, `SEED` the first namespace, and `KUBERNETES_VERSION` the release.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
 mod evictions;
+mod releases;
 mod verdicts;
 
 use std::sync::Mutex;
@@ -17,7 +18,8 @@ use harness::{
     kubelet::{namespace_of, pod_path},
     manifests::{definitions, min_available, pod},
     number_from_env,
-    random::{MEMBER, Scenario},
+    random::Scenario,
+    random_member::MEMBER,
 };
 use serde_json::{Value, json};
 

@@ -13,14 +13,24 @@ use crate::{
         eventually, in_parallel,
         kubelet::{State, namespace_of},
         manifests::{with_metadata, yaml},
-        random::{MEMBER, Scenario},
+        random::Scenario,
+        random_member::MEMBER,
         webhook::{Options, Webhook},
     },
     recreate_budgets, start,
 };
 
-/// A namespace and a budget.
-type Key = (String, String);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    namespace: String,
+    budget: String,
+}
+
+impl Key {
+    fn new(namespace: &str, budget: &str) -> Self {
+        Self { namespace: namespace.into(), budget: budget.into() }
+    }
+}
 
 #[derive(Debug, Default)]
 struct Truth {
@@ -56,7 +66,7 @@ fn observe(cluster: &ControlPlane, budgets: &[Value], truths: &mut BTreeMap<Key,
         selected_pods(cluster, budget).into_iter().map(answer).collect::<Vec<_>>()
     });
     for (budget, answers) in budgets.iter().zip(answers) {
-        let truth = truths.entry((namespace_of(budget).into(), name(budget).into())).or_default();
+        let truth = truths.entry(Key::new(namespace_of(budget), name(budget))).or_default();
         // Under two budgets the eviction does not show the room that each has.
         let is_spent = budget["status"]["disruptionsAllowed"] == 0;
         truth.members.extend(answers.iter().map(|(_, pod)| pod["metadata"]["labels"][MEMBER].as_str().unwrap().into()));
@@ -79,9 +89,14 @@ fn errors_of_report(report: &Value) -> Errors {
     let mut errors = Errors::new();
     for finding in report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] == "error") {
         let text = |field: &str| finding[field].as_str().unwrap().to_owned();
-        errors.entry((text("namespace"), text("budget"))).or_default().push(text("rule").parse().unwrap());
+        errors.entry(Key::new(&text("namespace"), &text("budget"))).or_default().push(text("rule").parse().unwrap());
     }
     errors.values_mut().for_each(|rules| rules.sort());
+    errors
+}
+
+fn in_the_steady_state(mut errors: Errors) -> Errors {
+    errors.retain(|_, rules| rules != &[Rule::BlockedNow]);
     errors
 }
 
@@ -89,7 +104,7 @@ fn errors_of_metrics(page: &str) -> Errors {
     let mut errors = Errors::new();
     for line in page.lines().filter(|line| line.starts_with("drainguard_budget_error{")) {
         let labels: Vec<_> = line.split('"').skip(1).step_by(2).collect();
-        errors.entry((labels[0].into(), labels[1].into())).or_default().push(labels[2].parse().unwrap());
+        errors.entry(Key::new(labels[0], labels[1])).or_default().push(labels[2].parse().unwrap());
     }
     errors
 }
@@ -108,8 +123,8 @@ fn agrees(truth: &Truth, rules: &[Rule], may_miss: bool) -> bool {
 /// The budget, the workloads that it selects, and the other budgets if an overlap is in question.
 fn reproduction(scenario: &Scenario, budget: &Value, truth: &Truth, rules: &[Rule]) -> String {
     let members = scenario.members.iter().filter(|member| truth.members.contains(&member.name) || !truth.has_pods);
-    let with_rivals = truth.overlaps || rules.contains(&Rule::OverlappingBudgets);
-    let budgets = scenario.budgets.iter().filter(|other| *other == budget || with_rivals).cloned();
+    let with_others = truth.overlaps || rules.contains(&Rule::OverlappingBudgets);
+    let budgets = scenario.budgets.iter().filter(|other| *other == budget || with_others).cloned();
     let primaries: Vec<_> = members.clone().filter(|member| member.has_primary).map(|member| &member.name).collect();
     let objects: Vec<_> = members.flat_map(|member| member.manifests()).chain(budgets).collect();
     format!("# SEED={} BUDGETS=1; the first pod of {primaries:?} has role=primary\n{}", scenario.seed, yaml(&objects))
@@ -127,17 +142,35 @@ fn compare(scenarios: &[Scenario], tally: &mut BTreeMap<&'static str, usize>) ->
         let place = json!({"namespace": scenario.namespace()});
         scenario.manifests().into_iter().map(move |object| with_metadata(object, place.clone()))
     };
-    let checked = errors_of_report(&drainguard(
-        &cluster,
-        "check -o json -",
-        &yaml(&scenarios.iter().flat_map(in_namespace).collect::<Vec<_>>()),
-    ));
-    let mut steady = audited.clone();
-    steady.retain(|_, rules| rules != &[Rule::BlockedNow]);
+    let files = yaml(&scenarios.iter().flat_map(in_namespace).collect::<Vec<_>>());
+    let checked = errors_of_report(&drainguard(&cluster, "check -o json -", &files));
+    let steady = in_the_steady_state(audited.clone());
+    let mut disagreements = Vec::new();
+    let mut must_equal_the_audit = |source: &str, errors: Errors| {
+        for key in errors.keys().chain(steady.keys()).filter(|key| errors.get(key) != steady.get(key)) {
+            let scenario = scenarios.iter().find(|scenario| scenario.namespace() == key.namespace).unwrap();
+            let (own, audit, objects) = (errors.get(key), steady.get(key), yaml(&scenario.manifests()));
+            disagreements.push(format!("{source} says {own:?} of {key:?}, and the first audit {audit:?}\n{objects}"));
+        }
+    };
+    must_equal_the_audit(
+        "check --cluster",
+        errors_of_report(&drainguard(&cluster, "check --cluster -o json -", &files)),
+    );
     eventually("the webhook's index gives the audit's errors", || {
         errors_of_metrics(&webhook.admin("/metrics").1) == steady
     });
     drop(webhook);
+
+    // What an autoscaler may scale down counts at its floor, however many pods it runs now.
+    let members =
+        || scenarios.iter().flat_map(|scenario| scenario.members.iter().map(|member| (scenario.namespace(), member)));
+    in_parallel(members(), |(namespace, member)| member.scale_above_floor(&cluster, &namespace, 2));
+    let scaled_up = errors_of_report(&drainguard(&cluster, "audit -A -o json", ""));
+    must_equal_the_audit("an audit above the floors", in_the_steady_state(scaled_up));
+    in_parallel(members(), |(namespace, member)| member.scale_above_floor(&cluster, &namespace, 0));
+    let uids = |pods: &[Value]| pods.iter().map(|pod| pod["metadata"]["uid"].to_string()).collect::<BTreeSet<_>>();
+    eventually("the first pods are all that is left", || uids(&cluster.pods("")) == uids(&pods));
 
     // A budget must let a drain through both while a Job runs and once it has finished.
     let job_pods: Vec<_> = pods.iter().filter(|pod| owner_kind(pod) == "Job").collect();
@@ -148,11 +181,10 @@ fn compare(scenarios: &[Scenario], tally: &mut BTreeMap<&'static str, usize>) ->
     budgets.retain(|budget| with_jobs.contains(namespace_of(budget)));
     observe(&cluster, &budgets, &mut truths);
 
-    let mut disagreements = Vec::new();
     for (scenario, budget) in
         scenarios.iter().flat_map(|scenario| scenario.budgets.iter().map(move |budget| (scenario, budget)))
     {
-        let key = (scenario.namespace(), name(budget).to_owned());
+        let key = Key::new(&scenario.namespace(), name(budget));
         let truth = &truths[&key];
         let counts_daemons = budget["spec"]["minAvailable"].is_number()
             && scenario.members.iter().any(|member| member.kind == "DaemonSet" && truth.members.contains(&member.name));
@@ -162,7 +194,7 @@ fn compare(scenarios: &[Scenario], tally: &mut BTreeMap<&'static str, usize>) ->
             if !agrees(truth, rules, may_miss) {
                 disagreements.push(format!(
                     "{source} says {rules:?} of {}, and Kubernetes {truth:?}\n{}",
-                    key.1,
+                    key.budget,
                     reproduction(scenario, budget, truth, rules)
                 ));
             }

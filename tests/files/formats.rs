@@ -72,7 +72,7 @@ fn sarif_is_valid_against_its_schema() {
 #[test]
 fn users_text_stays_text() {
     let hostile = WEB
-        .replace("name: web", r#"name: "a\e[2J\n::error::x ##[group]<b>\u202e""#)
+        .replace("name: web", r#"name: "a\e[2J\n::error::x ##[group]<b>\u202e\ufffe\uffff""#)
         .replace("80%", "80% # \u{202e} ##[error]");
     for format in ["text", "junit", "github"] {
         let output = in_folder(&[("a,b:c.yaml", &hostile)], &format!("check . --format {format}"), "");
@@ -84,7 +84,9 @@ fn users_text_stays_text() {
             "{output:?}"
         );
         assert!(format != "github" || output.stdout.starts_with("::error file=a%2Cb%3Ac.yaml,line=24,"));
-        assert!(format != "junit" || !output.stdout.contains("<b>"));
+        assert!(
+            format != "junit" || !(output.stdout.contains("<b>") || output.stdout.contains(['\u{fffe}', '\u{ffff}']))
+        );
     }
 }
 

@@ -31,3 +31,8 @@ fn the_manifest_reader() {
 fn the_review_decoder() {
     fuzz(&targets::REVIEWS);
 }
+
+#[test]
+fn the_reader_of_helm_records() {
+    fuzz(&targets::RELEASES);
+}

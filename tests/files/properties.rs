@@ -82,15 +82,24 @@ fn a_layer_of_writes_gives_the_findings_of_the_stored_writes() {
 /// Edits the manifests as a user would: by the YAML that the report shows.
 fn apply(objects: &[Value], subject: &Id, fix: &Fix) -> String {
     let target = match fix {
-        Fix::Add(_) => return format!("{}---\n{}", yaml(objects), fix.yaml().unwrap()),
+        Fix::Add { .. } => return format!("{}---\n{}", yaml(objects), fix.yaml().unwrap()),
         Fix::Replicas { workload: id, .. } | Fix::Delete(id) => id,
-        Fix::Floor { autoscaler, .. } => &autoscaler.id,
+        Fix::Floor { autoscaler, .. } | Fix::Pause { autoscaler, .. } => &autoscaler.id,
         Fix::Spec { .. } | Fix::AllowUnhealthy => subject,
     };
     let is_target = |object: &Value| object["kind"] == target.kind.to_string() && name(object) == target.name;
     let (edited, others): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(is_target);
     let Some(change) = fix.yaml() else { return yaml(&others) };
     let mut old = edited[0].clone();
+    if let Fix::Pause { .. } = fix {
+        // As in a merge patch, null removes an annotation.
+        let annotation =
+            |line: &str| line.trim().split_once(": ").map(|(key, value)| (key.into(), value.parse().unwrap()));
+        let annotations: serde_json::Map<String, Value> = change.lines().filter_map(annotation).collect();
+        return yaml(
+            &[others, vec![with(old, serde_json::json!({"metadata": {"annotations": annotations}}))]].concat(),
+        );
+    }
     if let Fix::Spec { threshold: Some(_), .. } = fix {
         old = with(old, serde_json::json!({"spec": {"minAvailable": null, "maxUnavailable": null}}));
     }

@@ -64,3 +64,17 @@ fn objects_meet_across_folders_and_patches_are_no_copies() {
     assert_eq!((output.code, verdicts(&output)), (1, vec!["web error too-few-replicas".into()]));
     assert!(output.stdout.contains("as in a kustomize patch"));
 }
+
+#[test]
+fn folders_that_link_to_one_another_are_each_read_once() {
+    let root = tempfile::tempdir().unwrap();
+    let folders: Vec<_> = (0..12).map(|number| root.path().join(format!("f{number}"))).collect();
+    folders.iter().for_each(|folder| std::fs::create_dir(folder).unwrap());
+    for (from, to) in folders.iter().flat_map(|from| folders.iter().map(move |to| (from, to))) {
+        std::os::unix::fs::symlink(to, from.join(to.file_name().unwrap())).unwrap();
+    }
+    std::fs::write(folders[5].join("web.yaml"), crate::WEB).unwrap();
+    let mut check = std::process::Command::new(crate::BINARY);
+    let output = crate::harness::run(check.args(["check", "-o", "json"]).arg(root.path()), "");
+    assert_eq!(verdicts(&output), ["web error too-few-replicas"]);
+}

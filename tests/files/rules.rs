@@ -162,3 +162,89 @@ fn waivers_the_config_and_fail_on() {
         crate::assert_problem(&configured(config, "", WEB), cause);
     }
 }
+
+#[test]
+fn an_autoscaler_names_its_target_in_any_letter_case() {
+    let with_containers =
+        with(workload("StatefulSet", "web", 1), json!({"apiVersion": "example.test/v1", "kind": "CloneSet"}));
+    for (target, kind) in [(deployment("web", 1), "deployment"), (with_containers, "CLONESET")] {
+        let autoscaler = with_spec(hpa(&target, 3), json!({"scaleTargetRef": {"kind": kind}}));
+        expect(&[target, autoscaler, min_available("web", 2)], &[]);
+    }
+}
+
+#[test]
+fn a_paused_scaled_object_is_named_and_the_fix_is_to_the_pause() {
+    let web = deployment("web", 1);
+    let paused = |floor, annotation: &str, value| {
+        let annotations = json!({"annotations": {format!("autoscaling.keda.sh/{annotation}"): value}});
+        [web.clone(), with_metadata(scaled_object(&web, floor), annotations), min_available("web", 2)]
+    };
+    expect(&paused(3, "paused", "false"), &[]);
+    for (objects, fix) in [
+        (paused(3, "paused", "true"), "or remove autoscaling.keda.sh/paused from ScaledObject/web."),
+        (paused(1, "paused", "true"), "or run 3 replicas."),
+        (paused(3, "paused-replicas", "1"), "or remove autoscaling.keda.sh/paused-replicas from ScaledObject/web."),
+        (paused(1, "paused-replicas", "1"), "or raise autoscaling.keda.sh/paused-replicas of ScaledObject/web to 3."),
+    ] {
+        let message = expect(&objects, &["web error autoscaler-floor"]);
+        assert!(message.contains(" pauses ScaledObject/web. ") && message.ends_with(fix), "{message}");
+        let printed = in_folder(&[], "check -", block_yaml(objects)).stdout;
+        assert!(printed.contains("|     autoscaling.keda.sh/paused"), "it should point at the annotation: {printed}");
+    }
+}
+
+#[test]
+fn a_rollout_retires_its_deployment_only_at_its_first_revision() {
+    let from = with(reference(&deployment("web", 0)), json!({"scaleDown": "onsuccess"}));
+    let rollout = with_spec(workload("Rollout", "web", 2), json!({"template": null, "workloadRef": from}));
+    let at =
+        |revision| with_metadata(rollout.clone(), json!({"annotations": {"rollout.argoproj.io/revision": revision}}));
+    expect(&[deployment("web", 2), at("1"), min_available("web", 2)], &["web error too-few-replicas"]);
+    expect(&[deployment("web", 2), at("2"), min_available("web", 2)], &[]);
+}
+
+#[test]
+fn a_budget_for_the_copy_that_a_canary_runs_is_not_pointed_at_the_original() {
+    let canary = object("flagger.app/v1beta1", "Canary", "web", json!({"targetRef": reference(&deployment("web", 0))}));
+    let primary = named(min_available("web-primary", 2), "web");
+    let message = expect(&[deployment("web", 1), canary, primary], &["web note selects-nothing"]);
+    assert!(message.ends_with("such as Canary/web creates the pods."), "{message}");
+}
+
+#[test]
+fn a_suggested_budget_is_in_its_workloads_namespace_and_takes_its_pods() {
+    let labels = json!({"app": null, "version": "v1"});
+    let web = with_spec(with_pod_labels(deployment("web", 3), labels.clone()), selecting(labels));
+    for metadata in [json!({"namespace": "shop"}), json!({})] {
+        let manifest = yaml(&[with_metadata(web.clone(), metadata.clone())]);
+        let suggested = check(&manifest).json()["findings"][0]["fixes"][0]["yaml"].as_str().unwrap().to_owned();
+        assert_eq!(suggested.contains("namespace"), metadata["namespace"].is_string(), "{suggested}");
+        assert_eq!(verdicts(&check(format!("{manifest}---\n{suggested}"))), [""; 0], "{suggested}");
+    }
+}
+
+#[test]
+fn letting_the_only_pod_go_is_said_to_permit_downtime() {
+    for (replicas, warns) in [(1, true), (2, false)] {
+        let message = expect(&[deployment("web", replicas), max_unavailable("web", 0)], &["web error zero-budget"]);
+        assert_eq!(message.contains("permits downtime"), warns, "{message}");
+    }
+}
+
+#[test]
+fn a_budget_in_a_group_that_no_cluster_serves_is_invalid() {
+    let misplaced = with(max_unavailable("web", 0), json!({"apiVersion": "policy.k8s.io/v1"}));
+    assert!(expect(&[misplaced], &["web error invalid-budget"]).contains("not of the API group policy.k8s.io"));
+    let misplaced = with(deployment("web", 1), json!({"apiVersion": "apps.k8s.io/v1"}));
+    crate::assert_problem(&check(yaml(&[misplaced])), "is not the apiVersion of a Deployment");
+}
+
+#[test]
+fn each_generated_name_is_an_object_of_its_own() {
+    let generated = |object| with_metadata(object, json!({"name": null, "generateName": "web-"}));
+    let budget = generated(max_unavailable("web", 1));
+    let both = ["web- error overlapping-budgets", "web-(2) error overlapping-budgets"];
+    expect(&[deployment("web", 3), budget.clone(), budget], &both);
+    expect(&[generated(pod("", "web")), generated(pod("", "web")), min_available("web", 1)], &[]);
+}

@@ -14,7 +14,8 @@ use targets::Target;
 static TARGET: LazyLock<Target> = LazyLock::new(|| match env::var("FUZZ_TARGET").as_deref() {
     Ok("manifests") => targets::MANIFESTS,
     Ok("reviews") => targets::REVIEWS,
-    _ => panic!("set FUZZ_TARGET to manifests or reviews"),
+    Ok("releases") => targets::RELEASES,
+    _ => panic!("set FUZZ_TARGET to manifests, reviews or releases"),
 });
 
 fn set_up() {

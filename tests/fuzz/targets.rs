@@ -3,29 +3,22 @@
 #[path = "mutate.rs"]
 mod mutate;
 
-use std::{
-    net::TcpListener,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::sync::LazyLock;
 
 use clap::ValueEnum;
 use drainguard::{
-    admission::{Review, Reviewer},
     check::check,
-    cluster::{Access, Index, LiveReader},
+    cluster::ApiError,
     lint::{Linter, Settings},
     manifest::Manifests,
     report::Format,
-    store::Stored,
 };
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    RUNTIME,
-    control_plane::kubeconfig,
-    manifests::{model_of, review, with, yaml},
+    in_process::InProcess,
+    manifests::{helm_record, review, stored_release, with, yaml},
     random::Scenario,
 };
 use mutate::{mutate_bytes, mutate_value};
@@ -65,41 +58,62 @@ pub const MANIFESTS: Target = Target {
     },
 };
 
-/// The review decoder and the admission policy.
+/// The router, the review decoder, the admission policy and the confirmation.
 pub const REVIEWS: Target = Target {
     make: |random, scenario, damaged| {
         let (sound, namespace) = (Scenario::new(scenario).manifests(), format!("n{scenario}"));
         let position = random.usize(..sound.len());
         let mut review = review(&namespace, &sound[position], random.bool().then_some(&sound[position]));
         review["request"]["object"] = damaged[position].clone();
-        let mut review = with(review, json!({"request": {"dryRun": random.bool()}}));
+        let manager = random.choice(["kubectl", "helm", "other", ""]);
+        let mut review =
+            with(review, json!({"request": {"dryRun": random.bool(), "options": {"fieldManager": manager}}}));
         for _ in 0..random.usize(..3) {
             mutate_value(&mut review["request"], random);
         }
         review.to_string().into()
     },
+    consume: |input| answer(input).is_some(),
+};
+
+/// The same, from the manifest in a Helm record.
+pub const RELEASES: Target = Target {
+    make: |_, _, objects| yaml(&objects).into(),
     consume: |input| {
-        let Ok(review) = Review::decode(input) else { return false };
-        let past = tokio::time::Instant::now() - Duration::from_secs(1);
-        let verdict = RUNTIME.block_on(REVIEWER.0.review(&review, past));
-        let response = serde_json::from_slice::<Value>(&verdict.encode(&review.uid)).unwrap()["response"].take();
-        assert_eq!(response["uid"], *review.uid);
-        assert!(verdict.warnings.iter().all(|warning| !warning.contains(char::is_control)));
-        true
+        let namespace = format!("n{}", input.len() as u64 % SCENARIOS);
+        let release = with(stored_release(&namespace, &[]), json!({"manifest": String::from_utf8_lossy(input)}));
+        let review = review(&namespace, &helm_record("pending-upgrade", &release), None);
+        let response = answer(review.to_string().as_bytes()).expect("a record always gets a verdict");
+        !response["warnings"].to_string().contains("did not check")
     },
 };
 
-/// Its API server is a port that answers nothing, and each review is past its deadline, so no live read gets anywhere.
-static REVIEWER: LazyLock<(Reviewer, TcpListener)> = LazyLock::new(|| {
-    let (silent, file) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::NamedTempFile::new().unwrap());
-    let server = json!({"server": format!("http://{}", silent.local_addr().unwrap())});
-    std::fs::write(&file, kubeconfig(server, "none")).unwrap();
-    let api = RUNTIME.block_on(Access { kubeconfig: Some(file.path().into()), ..Access::default() }.prompt()).unwrap();
-    let index = Arc::new(Index::default());
-    for scenario in 0..SCENARIOS {
-        for object in Scenario::new(scenario).manifests().into_iter().filter_map(model_of) {
-            index.insert(&format!("n{scenario}"), Stored { object, version: 0 });
-        }
+/// The response, or `None` where the body is refused as no review.
+fn answer(body: &[u8]) -> Option<Value> {
+    {
+        // The live answer is another scenario's objects, which reuse the names, or else a failure.
+        WEBHOOK.put_in_api_server(&Scenario::new(body.len() as u64).manifests());
+        let mut truth = WEBHOOK.api_server.0.lock().unwrap();
+        truth.failure = body.len().is_multiple_of(5).then(|| ApiError::Failed("no\nroute".into()));
+        truth.reads.clear();
     }
-    (Reviewer::new(Default::default(), index.clone(), LiveReader::new(api, index, Default::default())), silent)
+    let answer = WEBHOOK.request("POST", "/validate?timeout=1s", body);
+    if answer.code == 400 {
+        return None;
+    }
+    let response = serde_json::from_str::<Value>(&answer.body).unwrap()["response"].take();
+    assert!(answer.code == 200 && response["uid"].as_str().is_some_and(|uid| !uid.is_empty()), "{answer:?}");
+    if let Ok(review) = serde_json::from_slice::<Value>(body) {
+        assert_eq!(response["uid"], review["request"]["uid"]);
+    }
+    assert_eq!(response["allowed"] == false, response["status"]["code"] == 403, "{response}");
+    let warnings = response["warnings"].as_array().into_iter().flatten();
+    assert!(warnings.filter_map(Value::as_str).all(|warning| !warning.contains(char::is_control)));
+    Some(response)
+}
+
+static WEBHOOK: LazyLock<InProcess> = LazyLock::new(|| {
+    let webhook = InProcess::new();
+    (0..SCENARIOS).for_each(|seed| webhook.put_in_index(&format!("n{seed}"), &Scenario::new(seed).manifests()));
+    webhook
 });

@@ -77,8 +77,13 @@ impl Client {
         Self { sandbox, kube, kubernetes: programs::kubernetes() }
     }
 
-    /// The code is 0 where the API server could not be reached.
+    /// As a person with kubectl. The code is 0 where the API server could not be reached.
     pub fn call(&self, method: &str, path: &str, body: &Value) -> Reply {
+        self.call_as("kubectl", method, path, body)
+    }
+
+    /// The API server takes a write's field manager from the user agent, unless the URL names one.
+    pub fn call_as(&self, user_agent: &str, method: &str, path: &str, body: &Value) -> Reply {
         let content_type = match method {
             "PATCH" if path.contains("force=true") => "application/apply-patch+yaml",
             "PATCH" => "application/merge-patch+json",
@@ -89,6 +94,7 @@ impl Client {
             .method(method)
             .uri(path)
             .header(header::CONTENT_TYPE, content_type)
+            .header(header::USER_AGENT, user_agent)
             .body(body.into())
             .unwrap();
         let reply = RUNTIME.block_on(async {
@@ -127,6 +133,11 @@ impl Client {
 
     pub fn dry_run(&self, namespace: &str, object: &Value) -> Reply {
         self.call("POST", &format!("{}?dryRun=All", collection(namespace, object)), object)
+    }
+
+    /// A server-side apply by the program `manager`. `query` is added to the URL.
+    pub fn apply_as(&self, manager: &str, namespace: &str, object: &Value, query: &str) -> Reply {
+        self.call("PATCH", &format!("{}?fieldManager={manager}&force=true{query}", path(namespace, object)), object)
     }
 
     #[track_caller]
@@ -176,6 +187,38 @@ impl Client {
 
     pub fn helm(&self, major: u8, words: &str) -> Output {
         run(self.sandbox.command(programs::helm(major)).args(words.split_whitespace()), "")
+    }
+
+    /// Writes a chart of these objects, one template each, and returns its folder.
+    pub fn chart(&self, folder: &str, objects: &[Value]) -> String {
+        let _ = std::fs::remove_dir_all(self.sandbox.path(folder));
+        self.sandbox.write(&format!("{folder}/Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}");
+        for object in objects {
+            let file = format!("{folder}/templates/{}-{}.yaml", name(object), object["kind"].as_str().unwrap());
+            self.sandbox.write(&file.to_lowercase(), manifests::block_yaml([object.clone()]));
+        }
+        format!("./{folder}")
+    }
+
+    /// Installs or upgrades the release `app`.
+    pub fn release(&self, major: u8, namespace: &str, objects: &[Value], flags: &str) -> Output {
+        self.helm(major, &format!("upgrade --install app {} -n {namespace} {flags}", self.chart(namespace, objects)))
+    }
+
+    /// The spec of each budget, workload and autoscaler, and the names of Helm's records.
+    pub fn inventory(&self, namespace: &str) -> Vec<String> {
+        let collections = [
+            "apis/policy/v1/{}/poddisruptionbudgets",
+            "apis/apps/v1/{}/deployments",
+            "apis/apps/v1/{}/statefulsets",
+            "apis/batch/v1/{}/jobs",
+            "apis/autoscaling/v2/{}/horizontalpodautoscalers",
+            "api/v1/{}/secrets",
+        ];
+        let lists =
+            collections.map(|url| self.list(&format!("/{}", url.replace("{}", &format!("namespaces/{namespace}")))));
+        let line = |object: &Value| format!("{} {} {}", name(object), object["metadata"]["uid"], object["spec"]);
+        lists.iter().flatten().map(line).collect()
     }
 
     pub fn install_definitions(&self, definitions: &[Value]) {

@@ -1,5 +1,8 @@
 //! Small, valid objects. Each takes the label `app` from its name unless told otherwise.
 
+use std::io::Write;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
 use drainguard::{
     model::{Kind, Object},
     objects::RawObject,
@@ -56,10 +59,17 @@ pub fn block_yaml(objects: impl IntoIterator<Item = Value>) -> String {
     text
 }
 
+fn is_plain(text: &str) -> bool {
+    let is_word = ["y", "n", "yes", "no", "on", "off", "true", "false"].contains(&text.to_lowercase().as_str());
+    text.starts_with(char::is_alphabetic) && !is_word && !text.contains(' ')
+}
+
 fn write_yaml(value: &Value, indent: &str, out: &mut String) {
-    let (deeper, is_nested) = (format!("{indent}  "), |value: &Value| value.is_object() || value.is_array());
+    let (deeper, is_nested) = (format!("{indent}  "), |value: &Value| {
+        value.as_object().is_some_and(|map| !map.is_empty()) || value.as_array().is_some_and(|list| !list.is_empty())
+    });
     match value {
-        Value::Object(fields) => {
+        Value::Object(fields) if !fields.is_empty() => {
             for (position, (key, value)) in fields.iter().enumerate() {
                 let continues_item = position == 0 && out.ends_with("- ");
                 *out += &format!(
@@ -70,11 +80,11 @@ fn write_yaml(value: &Value, indent: &str, out: &mut String) {
                 write_yaml(value, &deeper, out);
             }
         }
-        Value::Array(items) => items.iter().for_each(|item| {
+        Value::Array(items) if !items.is_empty() => items.iter().for_each(|item| {
             *out += &format!("{indent}- ");
             write_yaml(item, &deeper, out);
         }),
-        Value::String(text) if text.starts_with(char::is_alphabetic) => *out += &format!("{text}\n"),
+        Value::String(text) if is_plain(text) => *out += &format!("{text}\n"),
         other => *out += &format!("{other}\n"),
     }
 }
@@ -186,6 +196,21 @@ pub fn definitions() -> [Value; 4] {
         definition("example.test/v1", "Widget", true),
         definition("example.test/v1", "Gadget", false),
     ]
+}
+
+/// Helm's record of a release that is about to start.
+pub fn helm_record(status: &str, release: &Value) -> Value {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(release.to_string().as_bytes()).unwrap();
+    let data = BASE64_STANDARD.encode(BASE64_STANDARD.encode(gzip.finish().unwrap()));
+    let name = format!("sh.helm.release.v1.{}.v1", release["name"].as_str().unwrap());
+    let metadata = json!({"name": name, "labels": {"owner": "helm", "status": status}});
+    json!({"apiVersion": "v1", "kind": "Secret", "type": "helm.sh/release.v1", "metadata": metadata, "data": {"release": data}})
+}
+
+/// What such a record holds of the release `app`.
+pub fn stored_release(namespace: &str, objects: &[Value]) -> Value {
+    json!({"name": "app", "namespace": namespace, "manifest": block_yaml(objects.to_vec())})
 }
 
 /// A review as the API server sends it.

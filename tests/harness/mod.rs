@@ -6,11 +6,13 @@
 pub mod client;
 pub mod control_plane;
 pub mod https;
+pub mod in_process;
 pub mod kubelet;
 pub mod manifests;
 pub mod programs;
 pub mod proxy;
 pub mod random;
+pub mod random_member;
 pub mod sandbox;
 pub mod webhook;
 
@@ -20,6 +22,8 @@ use std::{
     sync::{LazyLock, Mutex},
     time::{Duration, Instant},
 };
+
+use drainguard::lint::Rule;
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/drainguard");
 
@@ -52,6 +56,23 @@ impl Output {
             self.code == 1 && self.stderr.contains("(Forbidden)") && self.stderr.contains(&denial),
             "not denied by {rule}: {self:?}"
         );
+    }
+
+    /// Helm prints no status code, but names the webhook, and only a 403 of that one is worded so.
+    #[track_caller]
+    pub fn assert_release_refused(&self, rule: &str) {
+        let denial = format!("releases.admission.drainguard\" denied the request: {rule}: ");
+        assert!(self.code == 1 && self.stderr.contains(&denial), "not refused by {rule}: {self:?}");
+    }
+
+    /// The rules of the warnings that Helm has printed.
+    #[track_caller]
+    pub fn helm_warnings(&self) -> Vec<&str> {
+        assert_eq!(self.code, 0, "{self:?}");
+        let rule_of =
+            |line: &str| Rule::ALL.iter().map(|rule| rule.name()).find(|rule| line.contains(&format!("{rule}: ")));
+        let name = |line| rule_of(line).or(line.contains("drainguard").then_some("unchecked"));
+        self.stderr.lines().filter_map(name).collect()
     }
 
     #[track_caller]

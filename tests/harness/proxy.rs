@@ -44,6 +44,8 @@ struct Shared {
     upstream: kube::Client,
     fault: watch::Sender<Fault>,
     reads: AtomicUsize,
+    /// Every request but a watch.
+    requests: AtomicUsize,
 }
 
 pub struct Proxy {
@@ -62,6 +64,7 @@ impl Proxy {
                 upstream: config.try_into().unwrap(),
                 fault: watch::Sender::new(Fault::None),
                 reads: AtomicUsize::new(0),
+                requests: AtomicUsize::new(0),
             });
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             let (url, router) = (
@@ -85,6 +88,10 @@ impl Proxy {
         self.shared.fault.send_replace(fault);
     }
 
+    pub fn requests_beyond_watches(&self) -> usize {
+        self.shared.requests.load(Ordering::Relaxed)
+    }
+
     /// Requests within a namespace, which only live reads make.
     pub fn live_reads(&self) -> usize {
         self.shared.reads.load(Ordering::Relaxed)
@@ -101,6 +108,7 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
     let (uri, mut fault) = (request.uri().to_string(), shared.fault.subscribe());
     let is_live_read = uri.contains("/namespaces/");
     shared.reads.fetch_add(is_live_read.into(), Ordering::Relaxed);
+    shared.requests.fetch_add((!uri.contains("watch=")).into(), Ordering::Relaxed);
     let current = *fault.wait_for(|fault| *fault != Fault::Hang).await.unwrap();
     if current == Fault::Throttle {
         return (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")], "Too many requests").into_response();

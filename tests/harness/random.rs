@@ -5,47 +5,9 @@ use serde_json::{Value, json};
 
 use super::{
     client::{Client, name},
-    control_plane::NODES,
     manifests::*,
+    random_member::{LABELS, Member, pick},
 };
-
-/// Every pod carries its member's name under this key, which no budget reads.
-pub const MEMBER: &str = "member";
-
-const KINDS: [&str; 17] = [
-    "Deployment",
-    "Deployment",
-    "Deployment",
-    "Deployment",
-    "Deployment",
-    "StatefulSet",
-    "StatefulSet",
-    "StatefulSet",
-    "ReplicaSet",
-    "ReplicationController",
-    "DaemonSet",
-    "Job",
-    "CronJob",
-    "Pod",
-    "Rollout",
-    "Widget",
-    "Gadget",
-];
-const LABELS: [(&str, &[&str]); 3] = [("app", &["a", "b", "c"]), ("tier", &["x", "y"]), ("zone", &["1", "2"])];
-
-/// A workload, with what scales it and what an operator does to its pods.
-pub struct Member {
-    pub name: String,
-    pub kind: &'static str,
-    /// As it is written, which may be above its autoscaler's floor.
-    pub manifest: Value,
-    pub autoscaler: Option<Value>,
-    pub labels: Value,
-    /// How many pods it runs at that floor.
-    pub pods: u32,
-    /// Whether one of its live pods gets the label `role: primary`.
-    pub has_primary: bool,
-}
 
 pub struct Scenario {
     pub seed: u64,
@@ -75,7 +37,7 @@ impl Scenario {
 
     /// Whether files alone show every pod and label.
     pub fn fits_in_files(&self) -> bool {
-        self.members.iter().all(|member| !member.has_primary && !matches!(member.kind, "Widget" | "Gadget"))
+        self.members.iter().all(Member::fits_in_files)
     }
 
     /// Creates the namespace and its workloads, at their autoscalers' floor.
@@ -88,81 +50,7 @@ impl Scenario {
     }
 
     pub fn pods(&self) -> usize {
-        self.members.iter().map(|member| member.pods as usize).sum()
-    }
-}
-
-fn pick<'a>(options: &[&'a str], random: &mut Rng) -> &'a str {
-    options[random.usize(..options.len())]
-}
-
-impl Member {
-    fn new(name: String, random: &mut Rng) -> Self {
-        let kind = pick(&KINDS, random);
-        let mut labels = json!({MEMBER: name});
-        for (position, (key, values)) in LABELS.into_iter().enumerate() {
-            if position == 0 || random.bool() {
-                labels[key] = pick(values, random).into();
-            }
-        }
-        let written = match kind {
-            "DaemonSet" => NODES.len() as u32,
-            "Job" | "CronJob" | "Pod" | "Gadget" => random.u32(1..=2),
-            _ => [0, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5][random.usize(..11)],
-        };
-        let manifest = Self::workload(kind, &name, written, &labels);
-        let floor = random.u32(1..=3);
-        let (autoscaler, pods) = match (kind, random.u8(..8)) {
-            ("DaemonSet" | "Job" | "CronJob" | "Pod" | "Gadget", _) | (_, 3..) => (None, written),
-            // An HPA leaves a workload at zero alone.
-            (_, 0 | 1) => (Some(hpa(&manifest, floor)), if written == 0 { 0 } else { floor }),
-            _ => (Some(scaled_object(&manifest, floor - 1)), (floor - 1).max(1)),
-        };
-        let has_primary = matches!(kind, "Deployment" | "StatefulSet" | "Widget") && random.u8(..6) == 0;
-        Self { name, kind, manifest, autoscaler, labels, pods, has_primary }
-    }
-
-    fn workload(kind: &str, name: &str, replicas: u32, labels: &Value) -> Value {
-        let own = json!({"app": null, MEMBER: labels[MEMBER]});
-        match kind {
-            "Pod" => with_pod_labels(pod(name, ""), labels.clone()),
-            "Widget" | "Gadget" => workload(kind, name, replicas),
-            "Job" | "CronJob" => with_pod_labels(workload(kind, name, replicas), labels.clone()),
-            "ReplicationController" => {
-                with_spec(with_pod_labels(workload(kind, name, replicas), labels.clone()), json!({"selector": own}))
-            }
-            _ => with_spec(with_pod_labels(workload(kind, name, replicas), labels.clone()), selecting(own)),
-        }
-    }
-
-    fn own_pods(&self) -> impl Iterator<Item = Value> {
-        (0..self.pods).map(|number| Self::workload("Pod", &format!("{}-{number}", self.name), 1, &self.labels))
-    }
-
-    pub fn manifests(&self) -> Vec<Value> {
-        match self.kind {
-            "Pod" => self.own_pods().collect(),
-            _ => [self.manifest.clone()].into_iter().chain(self.autoscaler.clone()).collect(),
-        }
-    }
-
-    /// Does the work of the controllers that a bare control plane lacks.
-    fn start(&self, cluster: &Client, namespace: &str) {
-        if self.kind == "Pod" {
-            return cluster.create_all(namespace, &self.manifests());
-        }
-        let stored =
-            cluster.create(namespace, &Self::workload(self.kind, &self.name, self.pods, &self.labels)).success().body;
-        let child = |kind| vec![Self::workload(kind, &format!("{}-1", self.name), self.pods, &self.labels)];
-        let children = match self.kind {
-            "CronJob" => child("Job"),
-            "Rollout" => child("ReplicaSet"),
-            "Widget" | "Gadget" => self.own_pods().collect(),
-            _ => Vec::new(),
-        };
-        let children: Vec<_> =
-            children.into_iter().map(|child| owned_by(child, &stored)).chain(self.autoscaler.clone()).collect();
-        cluster.create_all(namespace, &children);
+        self.members.iter().map(|member| member.all_pods() as usize).sum()
     }
 }
 

@@ -36,6 +36,7 @@ pub struct Webhook {
     pub port: u16,
     pub admin_port: u16,
     pub identity: Arc<Identity>,
+    judges_helm_releases: bool,
     cluster: Client,
 }
 
@@ -63,7 +64,8 @@ impl Webhook {
         );
         let process =
             sandbox.spawn(sandbox.command(options.binary).args(flags.split_whitespace()), &format!("{port}/log"));
-        Self { process, port, admin_port, identity, cluster: Client::clone(cluster) }
+        let judges_helm_releases = !options.flags.contains("--no-helm-releases");
+        Self { process, port, admin_port, identity, judges_helm_releases, cluster: Client::clone(cluster) }
     }
 
     /// Starts it with its permissions and waits until it is ready, without registering it.
@@ -92,8 +94,10 @@ impl Webhook {
     /// Registers whatever listens on `port` with this one's certificate.
     pub fn register_at(&self, port: u16, only_own_namespaces: bool) {
         // A debug build on a busy machine needs more time than the default gives.
+        let seconds = if cfg!(debug_assertions) { 10 } else { 3 };
+        let values = format!("webhook.timeoutSeconds={seconds},webhook.helmReleases={}", self.judges_helm_releases);
         let mut config =
-            render_chart(&self.cluster, "--show-only templates/webhook.yaml --set webhook.timeoutSeconds=10").remove(0);
+            render_chart(&self.cluster, &format!("--show-only templates/webhook.yaml --set {values}")).remove(0);
         config["metadata"]["name"] = format!("drainguard-{}", port).into();
         for webhook in config["webhooks"].as_array_mut().unwrap() {
             let bundle = ByteString(self.identity.ca.clone().into());
@@ -154,6 +158,10 @@ impl Webhook {
             .filter(|line| line.starts_with(prefix))
             .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
             .sum()
+    }
+
+    pub fn live_reads(&self) -> f64 {
+        self.total("drainguard_live_reads_total")
     }
 
     /// Waits until its index is that of a replica which has just listed the cluster.

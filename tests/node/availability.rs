@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use crate::{
-    NODE, Release, SECRET, authorities, client_config,
+    NODE, Release, SECRET, assert_releases_are_judged, authorities, await_denials, client_config,
     harness::{client::name, eventually, manifests::*, run},
     logs,
 };
@@ -82,6 +82,25 @@ fn upgrades_restarts_and_pod_deletions() {
                 await_replacement_of(&[pod]);
             }
         });
+    }
+}
+
+#[test]
+#[ignore = "needs the first release, which the suite's script builds from the repository's history"]
+fn an_upgrade_from_the_first_release_with_its_values() {
+    let first_chart = std::env::var("FIRST_CHART").expect("cannot run here: use tests/scripts/node-suite");
+    for helm in [3, 4] {
+        let release = Release(helm);
+        let flags = format!("-n drainguard --wait --timeout 90s {FAIL_CLOSED} --set image.tag=first");
+        NODE.helm(helm, &format!("install drainguard {first_chart} {flags}")).success();
+        await_denials();
+        let (old, ca) = (pod_names(), NODE.get(SECRET)["data"].take());
+        without_a_failed_request(&format!("an upgrade from the first release with Helm {helm}"), || {
+            release.upgrade("--reuse-values --set image.tag=");
+            await_replacement_of(&old);
+        });
+        assert_eq!(NODE.get(SECRET)["data"], ca);
+        assert_releases_are_judged(helm);
     }
 }
 

@@ -5,7 +5,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::{
-    CONFIGURATION, NODE, Release, SECRET, authorities, await_denials, await_no_pods, busybox, client_config,
+    CONFIGURATION, NODE, Release, SECRET, assert_releases_are_judged, authorities, await_denials, await_no_pods,
+    busybox, client_config,
     harness::{CHART, eventually, https::Identity, manifests::*, run},
     logs,
 };
@@ -42,6 +43,7 @@ fn default_values_with_helm_3_and_4() {
         for left_out in ["kube-system", "drainguard"] {
             assert!(NODE.dry_run(left_out, &max_unavailable("web", 0)).is_silent());
         }
+        assert_releases_are_judged(helm);
         NODE.helm(helm, "test drainguard -n drainguard --timeout 90s").success();
 
         eventually("the pod can be created", || {
@@ -71,13 +73,11 @@ fn a_deleted_secret_and_a_wiped_bundle_heal_and_uninstalling_leaves_nothing() {
     eventually("a new CA is published next to the old", || authorities(client_config()["caBundle"].take()).len() == 2);
     assert!(NODE.dry_run("default", &max_unavailable("web", 0)).is_denial("zero-budget"));
 
-    let wipe = [
-        "0/clientConfig/caBundle",
-        "1/clientConfig/caBundle",
-        "0/clientConfig/service/path",
-        "1/clientConfig/service/path",
-    ];
-    let wipe = json!(wipe.map(|field| json!({"op": "remove", "path": format!("/webhooks/{field}")})));
+    let remove = |webhook| {
+        ["caBundle", "service/path"]
+            .map(|field| json!({"op": "remove", "path": format!("/webhooks/{webhook}/clientConfig/{field}")}))
+    };
+    let wipe = json!([0, 1, 2].map(remove).concat());
     NODE.kubectl(&format!("patch validatingwebhookconfiguration drainguard --type json -p {wipe}")).success();
     eventually("the bundle is back", || {
         authorities(client_config()["caBundle"].take()) == authorities(NODE.get(SECRET)["data"]["ca.crt"].take())
@@ -134,7 +134,7 @@ fn with_cert_manager_it_waits_for_the_bundle_and_publishes_only_the_path() {
         |webhook| json!({"op": "add", "path": format!("/webhooks/{webhook}/clientConfig/caBundle"), "value": bundle});
     NODE.kubectl(&format!(
         "patch validatingwebhookconfiguration drainguard --type json -p {}",
-        json!([0, 1].map(inject))
+        json!([0, 1, 2].map(inject))
     ))
     .success();
     await_denials();

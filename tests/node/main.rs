@@ -76,6 +76,18 @@ fn await_denials() {
     });
 }
 
+/// With the chart's own permissions, which a refusal needs in full.
+fn assert_releases_are_judged(helm: u8) {
+    let namespace = NODE.new_namespace(json!({}));
+    let release =
+        |replicas| NODE.release(helm, &namespace, &[busybox(deployment("web", replicas)), min_available("web", 1)], "");
+    release(1).assert_release_refused("too-few-replicas");
+    assert_eq!(NODE.inventory(&namespace), [""; 0]);
+    assert_eq!(release(2).helm_warnings(), [""; 0]);
+    release(1).assert_release_refused("too-few-replicas");
+    NODE.kubectl(&format!("delete namespace {namespace} --wait=false")).success();
+}
+
 fn client_config() -> Value {
     NODE.get(CONFIGURATION)["webhooks"][0]["clientConfig"].take()
 }

@@ -57,7 +57,7 @@ tolerations:
 {{- end }}
 {{- end }}
 
-{{/* What both webhooks have in common. The replicas write the path, and the caBundle unless it is given. */}}
+{{/* What the webhooks have in common. The replicas write the path, and the caBundle unless it is given. */}}
 {{- define "drainguard.webhookBasics" -}}
 admissionReviewVersions: [v1]
 sideEffects: None
@@ -76,7 +76,17 @@ namespaceSelector:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhook.excludeNamespaces | uniq | toJson }}
+{{- end }}
+
+{{/* The same for the webhooks of single objects. A Helm record may be stored away from its objects, whose mode counts. */}}
+{{- define "drainguard.objectWebhookBasics" -}}
+{{ include "drainguard.webhookBasics" . }}
     - key: drainguard/mode
       operator: NotIn
       values: ["off"]
+{{- end }}
+
+{{/* Empty if releases are not judged whole. With --reuse-values, the value is missing after an upgrade from 0.1.0. */}}
+{{- define "drainguard.helmReleases" -}}
+{{- if ne (toString .Values.webhook.helmReleases) "false" }}true{{ end -}}
 {{- end }}

@@ -65,6 +65,12 @@ spec:
             - --webhook-config={{ $name }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --log-level={{ .Values.logLevel }}
+            {{- range prepend .Values.webhook.excludeNamespaces .Release.Namespace }}
+            - --exclude-namespace={{ . }}
+            {{- end }}
+            {{- if not (include "drainguard.helmReleases" .) }}
+            - --no-helm-releases
+            {{- end }}
             {{- if eq $tls.mode "selfManaged" }}
             - --tls-secret={{ $name }}-ca
             - --ca-lifetime={{ $tls.selfManaged.caLifetime }}

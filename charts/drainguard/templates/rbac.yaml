@@ -19,6 +19,10 @@ rules:
   - {verbs: [get, list, watch], apiGroups: [argoproj.io], resources: [rollouts]}
   - {verbs: [get, list, watch], apiGroups: [keda.sh], resources: [scaledobjects]}
   - {verbs: [get], apiGroups: ["*"], resources: ["*/scale"]}
+  {{- if include "drainguard.helmReleases" . }}
+  # A question, which stores nothing: whether a release's writer may read the namespaces that it names.
+  - {verbs: [create], apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews]}
+  {{- end }}
   - verbs: [get, watch, patch]
     apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

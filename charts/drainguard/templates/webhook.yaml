@@ -11,7 +11,7 @@ metadata:
 webhooks:
   - name: budgets.admission.drainguard
     failurePolicy: {{ .Values.webhook.failurePolicy }}
-    {{- include "drainguard.webhookBasics" . | nindent 4 }}
+    {{- include "drainguard.objectWebhookBasics" . | nindent 4 }}
     rules:
       - {operations: [CREATE, UPDATE], scope: Namespaced, apiGroups: [policy], apiVersions: [v1], resources: [poddisruptionbudgets]}
     matchConditions:
@@ -23,7 +23,7 @@ webhooks:
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: workloads.admission.drainguard
     failurePolicy: Ignore
-    {{- include "drainguard.webhookBasics" . | nindent 4 }}
+    {{- include "drainguard.objectWebhookBasics" . | nindent 4 }}
     rules:
       - {operations: [CREATE, UPDATE], scope: Namespaced, apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, replicasets, daemonsets]}
       - {operations: [CREATE, UPDATE], scope: Namespaced, apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers]}
@@ -44,10 +44,24 @@ webhooks:
       - name: count-or-labels-change
         expression: >-
           request.operation == 'CREATE'
-          || ['replicas', 'ordinals', 'workloadRef', 'suspend', 'parallelism', 'completions',
+          || ['replicas', 'ordinals', 'paused', 'updateStrategy', 'workloadRef', 'suspend', 'parallelism', 'completions',
           'scaleTargetRef', 'minReplicas', 'minReplicaCount'].exists(field, object.?spec[?field] != oldObject.?spec[?field])
           || object.?spec.?template.?metadata.?labels != oldObject.?spec.?template.?metadata.?labels
           || object.?spec.?jobTemplate.?spec.?template.?metadata.?labels != oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?labels
           || object.?spec.?jobTemplate.?spec.?parallelism != oldObject.?spec.?jobTemplate.?spec.?parallelism
-          || object.metadata.?annotations[?'autoscaling.keda.sh/paused-replicas']
-          != oldObject.metadata.?annotations[?'autoscaling.keda.sh/paused-replicas']
+          || ['autoscaling.keda.sh/paused', 'autoscaling.keda.sh/paused-replicas'].exists(key,
+          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+  {{- if include "drainguard.helmReleases" . }}
+  - name: releases.admission.drainguard
+    failurePolicy: Ignore
+    {{- include "drainguard.webhookBasics" . | nindent 4 }}
+    rules:
+      - {operations: [CREATE], scope: Namespaced, apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps]}
+    objectSelector:
+      matchExpressions:
+        - {key: owner, operator: In, values: [helm]}
+        - {key: status, operator: In, values: [pending-install, pending-upgrade, pending-rollback]}
+    matchConditions:
+      - name: is-a-release-record
+        expression: request.name.startsWith('sh.helm.release.v1.')
+  {{- end }}

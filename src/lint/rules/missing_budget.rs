@@ -20,7 +20,7 @@ pub(in crate::lint) fn fires(view: &View, workload: &Workload) -> bool {
     workload.parent().is_none() && view.workload_pods(&workload.id).is_some_and(is_exposed)
 }
 
-pub(in crate::lint) fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
+pub(in crate::lint) fn diagnose(view: &View, namespace: &str, workload: &Workload) -> Diagnosis {
     let Some(WorkloadPods { id, size: Some(replicas), template: Some(template), .. }) =
         view.workload_pods(&workload.id)
     else {
@@ -34,11 +34,11 @@ pub(in crate::lint) fn diagnose(view: &View, workload: &Workload) -> Diagnosis {
         labels: Labels::default(),
         annotations: Labels::default(),
         owner: None,
-        marks: workload.marks,
+        origin: Default::default(),
     };
     Diagnosis {
         problem: format!("{id} has no budget, so a drain may evict all {replicas} of its replicas at once."),
         related: Vec::new(),
-        options: vec![vec![Fix::Add(budget.into())]],
+        options: vec![vec![Fix::Add { budget: budget.into(), namespace: Some(namespace.into()) }]],
     }
 }

@@ -34,8 +34,16 @@ fn likely_creator<'a>(analysis: &BudgetAnalysis<'a>) -> Option<&'a Id> {
     let is_in_name = |id: &Id| analysis.name().contains(id.name.as_str());
     let resources = analysis.view.opaque_resources().map(|resource| &resource.id);
     let owner = analysis.budget.owner.as_ref().filter(|owner| owner.kind.is_custom());
-    let creator = owner.or_else(|| resources.min_by_key(|id| (!is_in_name(id), *id)))?;
-    (!is_surely_a_slip(analysis)).then_some(creator)
+    let creator = owner.or_else(|| resources.take(MOST_NEIGHBOURS).min_by_key(|id| (!is_in_name(id), *id)))?;
+    if is_surely_a_slip(analysis) {
+        return None;
+    }
+    Some(nearest_miss(analysis).and_then(|miss| taken_over_by(analysis, &miss)).unwrap_or(creator))
+}
+
+/// Flagger, for one, runs a copy of its target under other labels.
+fn taken_over_by<'a>(analysis: &BudgetAnalysis<'a>, pods: &WorkloadPods) -> Option<&'a Id> {
+    analysis.view.resources_targeting(pods.id).map(|resource| &resource.id).min()
 }
 
 /// Whether waiting for a workload that is yet to come cannot explain the empty selection.
@@ -43,7 +51,8 @@ pub fn is_surely_a_slip(analysis: &BudgetAnalysis) -> bool {
     let Some(selector) = analysis.budget.selector.as_ref().filter(|selector| selector.is_satisfiable()) else {
         return true;
     };
-    nearest_miss(analysis).is_some_and(|miss| miss.id.name == analysis.name() || only_owner_matches(&miss, selector))
+    let miss = nearest_miss(analysis).filter(|miss| taken_over_by(analysis, miss).is_none());
+    miss.is_some_and(|miss| miss.id.name == analysis.name() || only_owner_matches(&miss, selector))
 }
 
 fn only_owner_matches(pods: &WorkloadPods, selector: &Selector) -> bool {
@@ -110,7 +119,7 @@ fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
     let mut fixes = Vec::new();
     for selector in miss.iter().filter_map(|miss| miss.template).flat_map(|own| selectors_for(analysis.budget, own)) {
         fixes.push(Fix::selector(selector.clone()));
-        fixes.push(Fix::Spec { threshold: Some(Threshold::ONE_AT_A_TIME), selector: Some(selector) });
+        fixes.push(Fix::selector_and_threshold(selector, Threshold::ONE_AT_A_TIME));
     }
     Diagnosis {
         problem: format!("{} selects no pod: {cause}.", analysis.name()),

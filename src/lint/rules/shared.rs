@@ -2,7 +2,7 @@
 
 use crate::{
     lint::{BudgetAnalysis, Fix, count, list, selection::Subset},
-    model::{Id, Role, Threshold},
+    model::{Autoscaler, Id, Role, Threshold},
 };
 
 /// A budget over thousands of workloads must not make each of its findings as long.
@@ -25,10 +25,7 @@ pub fn related(workloads: Subset) -> Vec<Id> {
 
 /// `Deployment/web's 4 replicas`, or `the 3 selected pods of A and B`.
 pub fn pods(analysis: &BudgetAnalysis) -> String {
-    let autoscalers =
-        analysis.selection.autoscaled().map(|pods| pods.owner.autoscaler.map_or(pods.owner.id, |own| &own.id));
-    let at_floor =
-        if autoscalers.len() == 0 { String::new() } else { format!(" at the minimum of {}", list(autoscalers)) };
+    let at_floor = at_floor(analysis);
     let mut counted = analysis.counted();
     match (counted.next(), counted.next()) {
         (Some(only), None) if only.owner.role == Role::Scaled && !only.is_partial() => {
@@ -37,6 +34,19 @@ pub fn pods(analysis: &BudgetAnalysis) -> String {
         _ => {
             let owners = list(analysis.counted().map(|pods| pods.owner.id));
             format!("the {} of {owners}{at_floor}", count(analysis.counts.current_healthy, "selected pod"))
+        }
+    }
+}
+
+/// What keeps the pods that few, if an autoscaler does.
+fn at_floor(analysis: &BudgetAnalysis) -> String {
+    let autoscaled = analysis.selection.autoscaled();
+    match autoscaled.clone().next().and_then(|first| first.owner.autoscaler) {
+        None => String::new(),
+        Some(Autoscaler { id, pause: Some(pause), .. }) => format!(" while {} pauses {id}", pause.annotation()),
+        Some(_) => {
+            let ids = autoscaled.map(|pods| pods.owner.autoscaler.map_or(pods.owner.id, |own| &own.id));
+            format!(" at the minimum of {}", list(ids))
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Diagnosis, Weight, shared};
 use crate::{
     lint::{BudgetAnalysis, Fix},
-    model::{Amount, SelectedPods, Shortage, Threshold},
+    model::{Amount, Pause, SelectedPods, Shortage, Threshold},
 };
 
 pub fn fires(analysis: &BudgetAnalysis, cause: Shortage) -> Option<Weight> {
@@ -27,12 +27,12 @@ pub fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
     Diagnosis {
         problem: format!("{} allows no eviction: {} {sum}.", budget.id.name, budget.threshold),
         related: shared::related(analysis.counted()),
-        options: vec![shared::one_at_a_time(analysis), grow(analysis).into_iter().collect()],
+        options: vec![shared::one_at_a_time(analysis), grow(analysis).unwrap_or_default()],
     }
 }
 
-/// The smallest rise in one workload's replicas that leaves an eviction.
-fn grow(analysis: &BudgetAnalysis) -> Option<Fix> {
+/// Ways to the smallest rise in one workload's replicas that leaves an eviction.
+fn grow(analysis: &BudgetAnalysis) -> Option<Vec<Fix>> {
     let enough = match analysis.budget.threshold {
         Threshold::MinAvailable(Amount::Percent(percent)) => 100_u64.div_ceil(100 - u64::from(percent)),
         _ => analysis.counts.desired_healthy + 1,
@@ -41,10 +41,13 @@ fn grow(analysis: &BudgetAnalysis) -> Option<Fix> {
     let pods = analysis.selection.autoscaled().chain(analysis.selection.scaled()).find(|pods| !pods.is_partial())?;
     // The field is an `int32`.
     let replicas = i32::try_from(u64::from(pods.count()) + missing).ok()?.unsigned_abs();
-    Some(match pods.owner.autoscaler {
-        Some(autoscaler) => Fix::Floor { autoscaler: Arc::new(autoscaler.clone()), floor: replicas },
-        None => {
-            Fix::Replicas { workload: pods.owner.id.clone(), replicas, is_one_of_several: analysis.counted().len() > 1 }
-        }
+    let is_one_of_several = analysis.counted().len() > 1;
+    let more_replicas = Fix::Replicas { workload: pods.owner.id.clone(), replicas, is_one_of_several };
+    let Some(autoscaler) = pods.owner.autoscaler.cloned().map(Arc::new) else { return Some(vec![more_replicas]) };
+    let resume = Fix::Pause { autoscaler: autoscaler.clone(), replicas: None };
+    Some(match autoscaler.pause {
+        None => vec![Fix::Floor { autoscaler, floor: replicas }],
+        Some(Pause::InPlace) => vec![resume, more_replicas],
+        Some(Pause::At(_)) => vec![resume, Fix::Pause { autoscaler, replicas: Some(replicas) }],
     })
 }

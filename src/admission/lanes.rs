@@ -1,0 +1,152 @@
+//! Keeps one namespace from slowing another.
+//!
+//! The reviews of a namespace are judged one at a time. Nearly all take microseconds, and stay on the thread that read
+//! them. Once one takes long, that namespace's are judged on a thread of their own for a while.
+
+use std::{
+    sync::{Arc, atomic::AtomicUsize},
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::{task::spawn_blocking, time::timeout_at};
+
+use super::pending::{self, Event, PendingWrites, Sequence};
+use crate::{
+    cluster::{Index, Indexed},
+    model::{Id, Text},
+};
+
+/// The longest that judging may hold a thread on which other namespaces' reviews are read.
+const BRIEF: Duration = Duration::from_micros(500);
+/// In a namespace of more objects and pod groups, a single budget could take far longer than that.
+const LARGEST_JUDGED_IN_PLACE: usize = 20_000;
+const SLOW_FOR: Duration = Duration::from_secs(10);
+const SWEEP: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub struct OutOfTime;
+
+/// What a review has to itself while it is judged.
+pub struct Turn<'a> {
+    pub indexed: &'a Indexed,
+    pub pending: &'a mut PendingWrites,
+    pub until: Instant,
+}
+
+pub struct Lanes {
+    index: Arc<Index>,
+    table: Mutex<Table>,
+    /// What all namespaces' pending writes take together.
+    pending_bytes: Arc<AtomicUsize>,
+}
+
+struct Table {
+    by_namespace: HashMap<Text, Entry>,
+    swept: Instant,
+}
+
+struct Entry {
+    lane: Arc<Lane>,
+    used: Instant,
+}
+
+pub struct Lane {
+    state: Arc<tokio::sync::Mutex<State>>,
+    /// For the next turn, so that neither a watch nor a denial waits for one.
+    events: Mutex<Vec<Event>>,
+    /// Held while one of the namespace's Helm records waits to be unpacked.
+    pub unpacking: tokio::sync::Mutex<()>,
+}
+
+struct State {
+    pending: PendingWrites,
+    last_slow: Option<Instant>,
+}
+
+impl Lanes {
+    pub fn new(index: Arc<Index>) -> Self {
+        let table = Table { by_namespace: HashMap::default(), swept: Instant::now() };
+        Self { index, table: Mutex::new(table), pending_bytes: Arc::default() }
+    }
+
+    pub fn lane(&self, namespace: &str) -> Arc<Lane> {
+        let (mut table, now) = (self.table.lock(), Instant::now());
+        table.sweep(now);
+        let entry = table.by_namespace.entry(namespace.into()).or_insert_with(|| {
+            let state = State { pending: PendingWrites::new(self.pending_bytes.clone()), last_slow: None };
+            let lane = Lane { state: Arc::new(state.into()), events: Mutex::default(), unpacking: Default::default() };
+            Entry { lane: Arc::new(lane), used: now }
+        });
+        entry.used = now;
+        entry.lane.clone()
+    }
+
+    /// Runs `job` in the namespace's turn. It is run again from its start if it gives up on a short time.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        namespace: &str,
+        deadline: tokio::time::Instant,
+        job: impl Fn(Turn) -> Result<T, OutOfTime> + Send + 'static,
+    ) -> Result<T, OutOfTime> {
+        let lane = self.lane(namespace);
+        let mut state = timeout_at(deadline, lane.state.clone().lock_owned()).await.map_err(|_| OutOfTime)?;
+        state.pending.catch_up(std::mem::take(&mut lane.events.lock()), Instant::now());
+
+        if state.last_slow.is_none_or(|at| at.elapsed() > SLOW_FOR) {
+            let in_place = |indexed: &Indexed| match indexed.contents.size() {
+                ..=LARGEST_JUDGED_IN_PLACE => state.take_turn(indexed, Instant::now() + BRIEF, &job),
+                _ => Err(OutOfTime),
+            };
+            if let Ok(outcome) = self.index.read(namespace, in_place) {
+                return Ok(outcome);
+            }
+        }
+        let (index, namespace) = (self.index.clone(), Text::new(namespace));
+        let apart = spawn_blocking(move || state.take_turn(&index.snapshot(&namespace), deadline.into_std(), &job));
+        match timeout_at(deadline, apart).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(panicked)) => std::panic::resume_unwind(panicked.into_panic()),
+            Err(_) => Err(OutOfTime),
+        }
+    }
+
+    pub fn deleted(&self, namespace: &str, id: &Id) {
+        self.tell(namespace, Event::Deleted { id: id.clone(), at: Instant::now() });
+    }
+
+    pub fn denied(&self, namespace: &str, sequence: Sequence) {
+        self.tell(namespace, Event::Denied(sequence));
+    }
+
+    fn tell(&self, namespace: &str, event: Event) {
+        let mut table = self.table.lock();
+        table.sweep(Instant::now());
+        if let Some(entry) = table.by_namespace.get(namespace) {
+            entry.lane.events.lock().push(event);
+        }
+    }
+}
+
+impl Table {
+    /// Drops the lanes in which nothing is remembered any more.
+    fn sweep(&mut self, now: Instant) {
+        if now.saturating_duration_since(self.swept) > SWEEP {
+            self.swept = now;
+            self.by_namespace
+                .retain(|_, entry| entry.used.elapsed() < pending::LIFETIME || Arc::strong_count(&entry.lane) > 1);
+        }
+    }
+}
+
+impl State {
+    fn take_turn<T>(&mut self, indexed: &Indexed, until: Instant, job: &impl Fn(Turn) -> T) -> T {
+        let began = Instant::now();
+        let outcome = job(Turn { indexed, pending: &mut self.pending, until });
+        if began.elapsed() > BRIEF {
+            self.last_slow = Some(Instant::now());
+        }
+        outcome
+    }
+}
