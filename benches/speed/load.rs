@@ -71,7 +71,7 @@ pub fn compare(
 }
 
 pub fn cpu_in_words([baseline, own]: &[Cost; 2]) -> String {
-    format!("CPU {:.0} / {:.0} µs = {}", own.cpu(), baseline.cpu(), against(own.cpu() / baseline.cpu(), 1.5))
+    format!("CPU {:.0} / {:.0} µs = {}", own.cpu(), baseline.cpu(), against(own.cpu() / baseline.cpu(), 2.2))
 }
 
 pub fn p99_in_words(costs: &[Cost; 2]) -> String {

@@ -1,23 +1,33 @@
 //! drainguard against its baselines, each ratio from one run.
 //!
-//! `cargo bench` runs `reviews`, `check` and `scale`. Name some after `--` to run only those, or `soak`.
+//! `cargo bench` runs every part but `soak`. Name some after `--` to run only those.
 
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
 
 mod baseline;
 mod check;
+mod denials;
 mod fixtures;
+mod growth;
+mod isolation;
 mod load;
+mod releases;
 mod reviews;
 mod scale;
 mod soak;
 
-use std::time::Instant;
+use std::{
+    process::{Command, Stdio},
+    sync::Barrier,
+    time::Instant,
+};
 
 use harness::webhook::Options;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_drainguard");
+
+const PARTS: [&str; 7] = ["reviews", "releases", "denials", "isolation", "check", "growth", "scale"];
 
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -27,14 +37,18 @@ fn main() {
         ["parse", file] => return check::parse_only(file),
         _ => {}
     }
-    for part in if words.is_empty() { vec!["reviews", "check", "scale"] } else { words } {
+    for part in if words.is_empty() { PARTS.to_vec() } else { words } {
         println!("\n# {part}");
         match part {
             "reviews" => reviews::run(),
+            "releases" => releases::run(),
+            "denials" => denials::run(),
+            "isolation" => isolation::run(),
+            "growth" => growth::run(),
             "check" => check::run(),
             "scale" => scale::run(),
             "soak" => soak::run(),
-            _ => panic!("the parts are reviews, check, scale and soak"),
+            _ => panic!("the parts are {PARTS:?} and soak"),
         }
     }
 }
@@ -47,6 +61,30 @@ fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
     work();
     started.elapsed().as_secs_f64()
+}
+
+/// Runs a command that finishes its job, and returns its CPU seconds.
+fn run_for_cpu(command: &mut Command) -> f64 {
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+    let mut process = harness::sandbox::Process(command.stdout(Stdio::null()).spawn().unwrap());
+    // Its times can be read for as long as it is not reaped.
+    waitid(WaitId::Pid(Pid::from_child(&process.0)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+    let cpu = process.cpu();
+    assert!(process.0.wait().unwrap().code().is_some_and(|code| code < 2), "{command:?}");
+    cpu
+}
+
+/// Each on a thread of its own, all from the same moment.
+fn at_once<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let start = Barrier::new(items.len());
+    let from_the_start = |item| {
+        start.wait();
+        work(item)
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.iter().map(|item| scope.spawn(move || from_the_start(item))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }
 
 fn quantile(mut samples: Vec<f64>, share: f64) -> f64 {

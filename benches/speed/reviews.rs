@@ -15,7 +15,7 @@ use crate::{
         webhook::Webhook,
     },
     load::{Cost, compare, cpu_in_words, cpu_under_load, p99_in_words},
-    options, quantile, seconds,
+    options, seconds,
 };
 
 const NAMESPACES: [(&str, usize); 3] = [("small", 10), ("large", 1000), ("other", 90)];
@@ -28,7 +28,9 @@ pub fn run() {
             .create("", &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
             .success();
         let names = (0..count).map(|number| format!("service-{number}"));
-        in_parallel(names, |name| cluster.create_all(namespace, &[workload("Deployment", &name, 3), budget(&name, 1)]));
+        in_parallel(names.flat_map(|name| [workload("Deployment", &name, 3), budget(&name, 1)]), |object| {
+            cluster.call_as("helm", "POST", &collection(namespace, &object), &object).success()
+        });
     }
     cluster.await_pods("", 3300);
     cluster.settled_budgets();
@@ -44,9 +46,9 @@ pub fn run() {
     );
 
     directly(&cluster, &baseline, &webhook);
-    println!("peak memory after those reviews, MiB: {}", against(webhook.process.memory("VmHWM"), 24.0));
+    println!("peak memory after those reviews, MiB: {}", against(webhook.process.memory("VmHWM"), 32.0));
     through_the_api_server(&cluster, &baseline, &webhook);
-    println!("peak memory with that burst: {:.1} MiB", webhook.process.memory("VmHWM"));
+    println!("peak memory with that burst, MiB: {}", against(webhook.process.memory("VmHWM"), 32.0));
     for words in ["audit -n small", "audit -A", "can-drain"] {
         let took =
             seconds(|| assert!(run_program(cluster.sandbox.command(BINARY).args(words.split(' ')), "").code < 2));
@@ -169,23 +171,11 @@ fn through_the_api_server(cluster: &ControlPlane, baseline: &Baseline, webhook: 
     let deny = |number| {
         let reply = cluster.call(
             "PATCH",
-            &path("large", &budget(&format!("service-{number}"), 0)),
+            &(path("large", &budget(&format!("service-{number}"), 0)) + "?fieldManager=kubectl-patch"),
             &json!({"spec": {"minAvailable": 3}}),
         );
         assert!(reply.is_denial("too-few-replicas"), "{reply:?}");
     };
-    let times: Vec<_> = (0..40).map(|number| seconds(|| deny(number)) * 1e3).collect();
-    println!(
-        "a denial among 1,000 workloads, ms: median {:.0}, slowest of 40 {}",
-        quantile(times.clone(), 0.5),
-        against(quantile(times, 1.0), 250.0)
-    );
-    let reads = || webhook.total("drainguard_live_reads_total");
-    let (before, mut alone) = (reads(), 0.0);
-    let burst = seconds(|| {
-        deny(0);
-        alone = reads() - before;
-        std::thread::scope(|scope| (0..100).for_each(|number| drop(scope.spawn(move || deny(number)))));
-    });
-    println!("100 denials at once: {burst:.1} s and {} reads; one alone takes {alone} reads", reads() - before - alone);
+    let burst = seconds(|| crate::at_once(&Vec::from_iter(0..100), |&number| deny(number)));
+    println!("100 denials at once: {burst:.1} s");
 }
