@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    against,
+    against, at_once,
+    baseline::Baseline,
     fixtures::{budget, workload},
     harness::{
         client::collection,
@@ -83,7 +84,7 @@ fn records(cluster: &ControlPlane, webhook: &Webhook) {
     }
 }
 
-/// Helm's writes are replayed, since 200 Helm processes would take far longer to start than to install.
+/// Replaying Helm's writes shows the API server's share alone, since Helm takes far longer to start than to install.
 fn installs_at_once(cluster: &ControlPlane, webhook: &Webhook) {
     let install = |namespace: &str| {
         let marks =
@@ -98,12 +99,26 @@ fn installs_at_once(cluster: &ControlPlane, webhook: &Webhook) {
         };
         seconds(|| writes.iter().for_each(send))
     };
-    let mut times = [Vec::new(), Vec::new()];
-    for side in [0, 1, 1, 0].repeat(4) {
-        let namespaces =
-            in_parallel(0..200, |_| if side == 0 { cluster.new_namespace(json!({})) } else { webhook.namespace() });
-        times[side].extend(crate::at_once(&namespaces, |namespace| install(namespace) * 1e3));
+    let baseline = Baseline::start(cluster, webhook);
+    webhook.register_at(baseline.port, true);
+    let served_by = ["none".to_owned(), baseline.port.to_string(), webhook.port.to_string()];
+    let namespaces =
+        |side: usize| in_parallel(0..200, |_| cluster.new_namespace(json!({"test/webhook": served_by[side]})));
+    let mut times = [Vec::new(), Vec::new(), Vec::new()];
+    for side in [0, 1, 2, 2, 1, 0].repeat(4) {
+        times[side].extend(at_once(&namespaces(side), |namespace| install(namespace) * 1e3));
     }
-    let [without, own] = times.map(|times| quantile(times, 0.5));
-    println!("each of 200 installs at once: {own:.0} / {without:.0} ms = {}", against(own / without, 1.2));
+    let [without, idle, own] = times.map(|times| quantile(times, 0.5));
+    println!(
+        "each of 200 replayed installs at once: {own:.0} / {without:.0} ms = {}; a webhook that does nothing {:.2}",
+        against(own / without, 1.2),
+        idle / without
+    );
+
+    let chart = cluster.chart("chart", &chart(1, 3));
+    let with_helm = |namespace: &String| {
+        assert!(cluster.helm(3, &format!("install app {chart} -n {namespace}")).helm_warnings().is_empty())
+    };
+    let [without, own] = [0, 2].map(namespaces).map(|namespaces| seconds(|| at_once(&namespaces, with_helm)));
+    println!("200 real Helm installs at once: {own:.1} / {without:.1} s = {}", against(own / without, 1.2));
 }

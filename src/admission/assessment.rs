@@ -18,6 +18,8 @@ use crate::{
 
 /// Of each severity. More than this would not fit the API server's limit on warnings.
 const MOST_FINDINGS: usize = 16;
+/// Workloads and pod groups that take no time to go through.
+const FEW: usize = 64;
 
 #[derive(Default)]
 pub struct Assessment {
@@ -221,20 +223,31 @@ impl Assessor<'_> {
 }
 
 impl Assessment {
-    /// Judges only the zero budgets of a case, against nothing but their own stored versions.
-    pub fn of_specs_alone(case: &Case, indexed: &Indexed) -> Self {
-        let Some(Transition { mut old, new: all }) = case.transition(&View::default()) else { return Self::default() };
-        let mut new = Change::default();
-        for budget in all.written().budgets().filter(|budget| budget.threshold.is_zero()).take(MOST_FINDINGS) {
-            new.write(budget.clone().into());
-            if let (Subject::Release(_), Some(stored)) = (&case.subject, indexed.contents.get(&budget.id)) {
-                old.write(stored.object.clone());
-            }
+    /// Judges only the zero budgets of a case, and against the index only if that is sure to be quick.
+    pub fn of_zero_budgets(case: &Case, indexed: &Indexed) -> Self {
+        let index = View::of(&indexed.contents);
+        let Some(transition) = case.transition(&index) else { return Self::default() };
+        let zero_budgets = || transition.new.written().budgets().filter(|budget| budget.threshold.is_zero());
+        let ids: BTreeSet<Id> = zero_budgets().take(MOST_FINDINGS).map(|budget| budget.id.clone()).collect();
+        if ids.is_empty() {
+            return Self::default();
         }
-        let assessor = Assessor { case, request: case.request(indexed.mode), scope: Scope::Denials, until: None };
-        let mut assessment = assessor.assess_transition(&View::default(), &Transition { old, new }).unwrap_or_default();
-        assessment.denials.retain(|denial| denial.is_spec_only);
-        assessment
+        let mut stored_budgets = Change::default();
+        ids.iter().filter_map(|id| index.get(id)).for_each(|stored| stored_budgets.write(stored.clone()));
+        let is_quick = zero_budgets().flat_map(|budget| &budget.selector).all(|own| index.most_candidates(own) <= FEW);
+        let view = if is_quick { index } else { View::default().with(&stored_budgets) };
+        let assessor = Assessor { case, request: case.request(indexed.mode), scope: Scope::Only(&ids), until: None };
+        assessor.assess_transition(&view, &transition).unwrap_or_default().only_spec_denials()
+    }
+
+    /// Nothing but the denials that rest on no other object.
+    pub fn only_spec_denials(mut self) -> Self {
+        self.denials.retain(|denial| denial.is_spec_only);
+        Self { denials: self.denials, ..Self::default() }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.denies() || self.warnings.iter().any(|finding| finding.severity == Severity::Error)
     }
 
     fn has_enough(&self, severity: Severity) -> bool {

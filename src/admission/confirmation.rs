@@ -45,8 +45,13 @@ impl FirstLook {
         let index = View::of(&indexed.contents);
         let with_pending = pending.with_dry_runs(&pending.with_real_writes(&index), case);
 
-        let is_settled = case.writer.kind == WriterKind::HelmAfterItsRecord
-            || matches!(&case.subject, Subject::Write(write) if !write.matters());
+        let is_settled = match &case.subject {
+            Subject::Write(write) if case.writer.kind == WriterKind::HelmAfterItsRecord => {
+                is_stale || !write.changes_selector()
+            }
+            Subject::Write(write) => !write.matters(),
+            Subject::Release(_) => false,
+        };
         let assessment = if is_settled || request.mode == Mode::Off {
             Assessment::default()
         } else if is_stale {

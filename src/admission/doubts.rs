@@ -11,6 +11,8 @@ use crate::{
 
 /// A budget that looks sound is not worth more reads than this.
 const MOST_READ_ON_SUSPICION: usize = 20;
+/// Up to this many objects and pod groups, listing the workloads of a kind takes no longer than reading one.
+const MOST_LISTED: usize = 100;
 
 pub struct Doubts<'a, 'j> {
     pub case: &'a Case,
@@ -49,7 +51,14 @@ impl Doubts<'_, '_> {
                     needs.pod_labels = true;
                 }
             }
-            _ => needs.add(&self.about_everything()),
+            _ => {
+                needs.add(&self.about_everything());
+                // A sibling that went to another replica a moment ago has no pod yet to be found by.
+                if matches!(self.case.subject, Subject::Write(_)) && analysis.view.size() <= MOST_LISTED {
+                    let kinds = selection.scaled().map(|pods| pods.owner.id.kind.clone());
+                    needs.kinds.extend(kinds.filter(|kind| matches!(kind, Kind::Deployment | Kind::StatefulSet)));
+                }
+            }
         }
         if matches!(self.case.subject, Subject::Release(_)) {
             // That its pods could be evicted before rests on the budgets that they had.

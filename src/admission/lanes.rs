@@ -22,7 +22,8 @@ use crate::{
 const BRIEF: Duration = Duration::from_micros(500);
 /// In a namespace of more objects and pod groups, a single budget could take far longer than that.
 const LARGEST_JUDGED_IN_PLACE: usize = 20_000;
-const SLOW_FOR: Duration = Duration::from_secs(10);
+/// A namespace stays apart for this many times what a turn took beyond that, so it holds those threads for under 1%.
+const PENALTY: u32 = 100;
 const SWEEP: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -62,7 +63,7 @@ pub struct Lane {
 
 struct State {
     pending: PendingWrites,
-    last_slow: Option<Instant>,
+    apart_until: Instant,
 }
 
 impl Lanes {
@@ -75,7 +76,7 @@ impl Lanes {
         let (mut table, now) = (self.table.lock(), Instant::now());
         table.sweep(now);
         let entry = table.by_namespace.entry(namespace.into()).or_insert_with(|| {
-            let state = State { pending: PendingWrites::new(self.pending_bytes.clone()), last_slow: None };
+            let state = State { pending: PendingWrites::new(self.pending_bytes.clone()), apart_until: now };
             let lane = Lane { state: Arc::new(state.into()), events: Mutex::default(), unpacking: Default::default() };
             Entry { lane: Arc::new(lane), used: now }
         });
@@ -94,7 +95,7 @@ impl Lanes {
         let mut state = timeout_at(deadline, lane.state.clone().lock_owned()).await.map_err(|_| OutOfTime)?;
         state.pending.catch_up(std::mem::take(&mut lane.events.lock()), Instant::now());
 
-        if state.last_slow.is_none_or(|at| at.elapsed() > SLOW_FOR) {
+        if Instant::now() >= state.apart_until {
             let in_place = |indexed: &Indexed| match indexed.contents.size() {
                 ..=LARGEST_JUDGED_IN_PLACE => state.take_turn(indexed, Instant::now() + BRIEF, &job),
                 _ => Err(OutOfTime),
@@ -144,9 +145,8 @@ impl State {
     fn take_turn<T>(&mut self, indexed: &Indexed, until: Instant, job: &impl Fn(Turn) -> T) -> T {
         let began = Instant::now();
         let outcome = job(Turn { indexed, pending: &mut self.pending, until });
-        if began.elapsed() > BRIEF {
-            self.last_slow = Some(Instant::now());
-        }
+        let ended = Instant::now();
+        self.apart_until = self.apart_until.max(ended + (ended - began).saturating_sub(BRIEF) * PENALTY);
         outcome
     }
 }

@@ -71,7 +71,7 @@ impl Reviewer {
         if self.settings.exempts_namespace(&review.namespace) {
             return Verdict::default();
         }
-        let write = match Write::of(review, &self.scales) {
+        let write = match Write::of(review, &self.index, &self.scales) {
             Ok(Some(write)) => write,
             Ok(None) => return Verdict::default(),
             Err(cause) => return Verdict::unchecked(Vec::new(), &format!("did not check this write: {cause}")),
@@ -96,7 +96,9 @@ impl Reviewer {
             Ok(first) => first,
             Err(OutOfTime) => {
                 let cause = "in time, as its namespace has too much to judge, so it is allowed".to_owned();
-                return self.without_confirmation(case, self.assess_specs_alone(case), cause);
+                let zero_budgets =
+                    self.index.read(&case.namespace, |indexed| Assessment::of_zero_budgets(case, indexed));
+                return self.without_confirmation(case, zero_budgets, cause);
             }
         };
         let sequence = first.sequence;
@@ -119,11 +121,6 @@ impl Reviewer {
         let knows_the_past = matches!(case.subject, Subject::Write(_)) || !self.index.is_stale();
         assessment.keep_denials(|denial| denial.is_spec_only && knows_the_past);
         Conclusion { assessment, unchecked: Some(cause) }
-    }
-
-    /// Takes no turn in the namespace, and no longer than reading the write did.
-    fn assess_specs_alone(&self, case: &Case) -> Assessment {
-        self.index.read(&case.namespace, |indexed| Assessment::of_specs_alone(case, indexed))
     }
 }
 

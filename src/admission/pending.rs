@@ -251,7 +251,7 @@ mod tests {
         let body =
             json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string();
         let review = Review::decode(body.as_bytes()).unwrap();
-        let write = Write::of(&review, &Default::default()).unwrap().unwrap();
+        let write = Write::of(&review, &Default::default(), &Default::default()).unwrap().unwrap();
         Case::new(Default::default(), &review, "shop", Subject::Write(write), Writer::new(WriterKind::Person))
     }
 

@@ -17,15 +17,15 @@ use super::{
     review::Operation as ReviewOperation,
 };
 use crate::{
-    judge::{Writer, WriterKind},
+    judge::{Writer, WriterKind, restore_label},
     lint::{Mode, list},
     manifest::{Operation, Overlay, PackedRelease, Release, ReleaseObject},
-    model::{Mark, Text, mark, stable_hash},
+    model::{Mark, Program, Text, mark, stable_hash},
 };
 
 /// Room to unpack one release of the largest size and one other, or three usual ones.
-const UNPACKING_BYTES: usize = PackedRelease::LARGEST + LEAST_CHARGE;
-const LEAST_CHARGE: usize = PackedRelease::LARGEST / 2;
+const UNPACKING_BYTES: usize = PackedRelease::LARGEST + USUAL_SIZE;
+const USUAL_SIZE: usize = PackedRelease::LARGEST / 2;
 const MOST_NAMESPACES: usize = 100;
 /// Three times what Helm waits for a hook by default. After that, a release's objects draw their own warnings.
 const RELEASE_TIME: Duration = Duration::from_secs(15 * 60);
@@ -33,8 +33,16 @@ const MOST_REMEMBERED: usize = 20_000;
 
 pub struct Releases {
     unpacking: Arc<Semaphore>,
-    /// When each release was judged. Only a hash of its user, namespace and name outlives its review.
-    judged: Mutex<HashMap<u64, Instant>>,
+    /// By a hash of user, namespace and name. Nothing else of a record outlives its review.
+    judged: Mutex<HashMap<u64, JudgedRelease>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct JudgedRelease {
+    at: Instant,
+    /// What wrote the record, and so writes the objects.
+    pub program: Option<Program>,
+    pub is_clean: bool,
 }
 
 impl Default for Releases {
@@ -45,24 +53,31 @@ impl Default for Releases {
 
 impl Releases {
     /// `release` is `None` for a hook, which has no marks and may belong to any release of that user.
-    pub fn has_judged(&self, user: &str, namespace: &str, release: Option<Mark>) -> bool {
-        self.judged.lock().get(&stable_hash((user, namespace, release))).is_some_and(|at| at.elapsed() < RELEASE_TIME)
+    pub fn judged(&self, user: &str, namespace: &str, release: Option<Mark>) -> Option<JudgedRelease> {
+        let judged = *self.judged.lock().get(&stable_hash((user, namespace, release)))?;
+        (judged.at.elapsed() < RELEASE_TIME).then_some(judged)
     }
 
-    fn note_judged(&self, user: &str, namespace: &str, release: Mark) {
+    fn note(&self, user: &str, namespace: &str, release: Mark, outcome: JudgedRelease) {
         let mut judged = self.judged.lock();
-        if judged.len() == judged.capacity() {
-            judged.retain(|_, at| at.elapsed() < RELEASE_TIME);
+        if judged.len() + 2 > judged.capacity() {
+            judged.retain(|_, earlier| earlier.at.elapsed() < RELEASE_TIME);
         }
         if judged.len() >= MOST_REMEMBERED {
             judged.clear();
         }
-        judged.extend([Some(release), None].map(|release| (stable_hash((user, namespace, release)), Instant::now())));
+        judged.extend([Some(release), None].map(|release| (stable_hash((user, namespace, release)), outcome)));
     }
 
     fn forget(&self, user: &str, namespace: &str, release: Mark) {
         self.judged.lock().remove(&stable_hash((user, namespace, Some(release))));
     }
+}
+
+enum Opened {
+    Whole(Option<Release>),
+    /// It needs more room than it was given.
+    Large(PackedRelease),
 }
 
 impl Reviewer {
@@ -89,13 +104,23 @@ impl Reviewer {
         // Each namespace has one place in the queue, so that many records in one do not hold up the others.
         let lane = self.lanes.lane(&review.namespace);
         let _place = lane.unpacking.lock().await;
+        let room = |bytes: usize| self.releases.unpacking.clone().acquire_many_owned(bytes as u32);
         let (kind, record) = (review.kind.kind.clone(), record.get().to_owned());
-        let packed = apart(move || PackedRelease::of_record(&kind, &record)).await?;
-        let Some(packed) = packed else { return Ok(None) };
-        let charge = packed.unpacked_size().max(LEAST_CHARGE) as u32;
-        let room = self.releases.unpacking.clone().acquire_many_owned(charge).await;
+        let usual_room = room(USUAL_SIZE).await;
+        let opened = apart(move || {
+            let _room = usual_room;
+            match PackedRelease::of_record(&kind, &record)? {
+                Some(packed) if packed.unpacked_size() > USUAL_SIZE => Ok(Opened::Large(packed)),
+                packed => packed.map(PackedRelease::unpack).transpose().map(Opened::Whole),
+            }
+        });
+        let packed = match opened.await? {
+            Opened::Whole(release) => return Ok(release),
+            Opened::Large(packed) => packed,
+        };
+        let large_room = room(packed.unpacked_size()).await;
         apart(move || {
-            let _room = room;
+            let _room = large_room;
             packed.unpack().map(Some)
         })
         .await
@@ -103,6 +128,7 @@ impl Reviewer {
 
     async fn judge_release(&self, review: &Review<'_>, release: Release, deadline: Instant) -> Verdict {
         let release_mark = mark(&release.name, Some(&release.namespace));
+        let program = release.metadata.managers().next().map(|manager| Program::of_manager(&manager.name));
         let cases = self.cases_of(review, release, release_mark);
         if cases.len() > MOST_NAMESPACES {
             let cause = format!("did not check this release as a whole: it spans over {MOST_NAMESPACES} namespaces");
@@ -114,8 +140,9 @@ impl Reviewer {
         let (mut unreadable, mut first_cause) = (Vec::new(), None);
         for (case, conclusion) in cases.iter().zip(conclusions) {
             match &conclusion {
-                Some(Conclusion { unchecked: None, .. }) => {
-                    self.releases.note_judged(&case.user, &case.namespace, release_mark)
+                Some(Conclusion { assessment, unchecked: None }) => {
+                    let outcome = JudgedRelease { at: Instant::now(), program, is_clean: !assessment.has_errors() };
+                    self.releases.note(&case.user, &case.namespace, release_mark, outcome);
                 }
                 _ => self.releases.forget(&case.user, &case.namespace, release_mark),
             }
@@ -141,12 +168,15 @@ impl Reviewer {
 
     /// One for each namespace of the release that the webhook covers.
     fn cases_of(&self, review: &Review, release: Release, release_mark: Mark) -> Vec<Arc<Case>> {
-        let Release { namespace: own_namespace, operation, mode, objects, .. } = release;
-        let kind = if operation == Operation::Rollback { WriterKind::HelmRollback } else { WriterKind::HelmRelease };
+        let Release { namespace: own_namespace, operation, metadata, objects, .. } = release;
+        // A backup may have caught a record while it was pending.
+        let goes_back = operation == Operation::Rollback || restore_label(&metadata.labels).is_some();
+        let kind = if goes_back { WriterKind::HelmRollback } else { WriterKind::HelmRelease };
         let holds_custom_resources = objects.iter().any(|object| object.id.kind.is_custom());
         let writer = Writer { holds_custom_resources, ..Writer::new(kind) };
         let overlay = if operation == Operation::Install { Overlay::Files } else { Overlay::HelmUpgrade(release_mark) };
-        let is_lowered = self.settings.allow_waivers && matches!(mode, Some(Mode::Warn | Mode::Off));
+        let is_lowered =
+            self.settings.allow_waivers && matches!(Mode::of_labels(&metadata.labels), Some(Mode::Warn | Mode::Off));
 
         // An upgrade may do nothing in its own namespace but delete.
         let mut by_namespace = BTreeMap::<Text, Vec<ReleaseObject>>::from([(own_namespace.clone(), Vec::new())]);
@@ -192,7 +222,7 @@ impl Reviewer {
             (Ok(true), Some(conclusion)) => Some(conclusion),
             (Ok(true), None) => Some(self.conclude(case, deadline).await),
             (Err(error), conclusion) => {
-                let assessment = if conclusion.is_some() { self.assess_specs_alone(case) } else { Default::default() };
+                let assessment = conclusion.map(|found| found.assessment.only_spec_denials()).unwrap_or_default();
                 let cause = format!("without knowing what its writer may read, so it is allowed: {error}");
                 Some(self.without_confirmation(case, assessment, cause))
             }

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::{Review, review::Operation, writer::Signs};
 use crate::{
-    cluster::{Scales, Source},
+    cluster::{Index, Scales, Source},
     model::{Budget, Id, Kind, Object},
     objects::RawObject,
     store::View,
@@ -27,7 +27,7 @@ enum State {
 
 impl Write {
     /// `Ok(None)` where it cannot matter to any budget.
-    pub fn of(review: &Review, scales: &Scales) -> Result<Option<Self>, String> {
+    pub fn of(review: &Review, index: &Index, scales: &Scales) -> Result<Option<Self>, String> {
         if matches!(review.operation, Operation::Delete | Operation::Connect) {
             return Ok(None);
         }
@@ -35,8 +35,8 @@ impl Write {
         let undecodable = |cause: String| format!("its {} cannot be decoded: {cause}", review.kind.kind);
         let new = decode(review.object).map_err(undecodable)?;
         let (replaces, is_being_deleted) = (new.metadata.version(), new.metadata.is_being_deleted());
-        let old = review.old_object.and_then(|old| decode(Some(old)).ok());
-        let signs = Signs::of(review, &new.metadata, old.as_ref().map(|old| &old.metadata));
+        let decode_old = || decode(review.old_object).ok();
+        let signs = Signs::of(review, &new.metadata, || Some(decode_old()?.metadata));
         let state = |raw: RawObject| match review.sub_resource.is_empty() {
             true => raw.into_object(kind.clone()).map(|object| object.map(State::Whole)),
             false => Ok(Some(State::Scale { replicas: raw.replicas().unwrap_or(0) })),
@@ -48,7 +48,12 @@ impl Write {
             State::Whole(object) => object.id().clone(),
             State::Scale { .. } => Id::new(kind.clone(), &review.name),
         };
-        let old = old.and_then(|old| state(old).ok()?);
+        // The old object is half of the review, and mostly the very version that the index has decoded already.
+        let indexed = index.read(&review.namespace, |indexed| indexed.contents.get(&id).cloned());
+        let old = match indexed.filter(|indexed| indexed.version == replaces && review.old_object.is_some()) {
+            Some(indexed) if matches!(new, State::Whole(_)) => Some(State::Whole(indexed.object)),
+            _ => decode_old().and_then(|old| state(old).ok()?),
+        };
         Ok(Some(Self { id, new, old, replaces, is_being_deleted, signs }))
     }
 

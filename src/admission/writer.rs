@@ -19,9 +19,9 @@ pub struct Signs {
 }
 
 impl Signs {
-    pub fn of(review: &Review, new: &Metadata, old: Option<&Metadata>) -> Self {
+    pub fn of(review: &Review, new: &Metadata, old: impl Fn() -> Option<Metadata>) -> Self {
         let manager = match review.field_manager() {
-            "" => latest_manager(new, old).map_or("", |manager| &manager.name),
+            "" => latest_manager(new, old().as_ref()).map_or("", |manager| &manager.name),
             named => named,
         };
         let owns_helm_mark = new.managers().any(|entry| entry.name == manager && entry.owns_helm_mark());
@@ -32,7 +32,7 @@ impl Signs {
         Self {
             is_helm: has_helm_name || (owns_helm_mark && !manager.starts_with("kubectl")),
             is_hook,
-            is_restore: restore.is_some() && restore != old.and_then(|old| restore_label(&old.labels)),
+            is_restore: restore.is_some() && old().is_none_or(|old| restore_label(&old.labels) != restore),
             manager: manager.into(),
         }
     }
@@ -53,14 +53,15 @@ pub fn identify(review: &Review, write: &Write, coverage: &Coverage, releases: &
     let is_kubectl_apply = is_kubectl && matches!(&*signs.manager, "kubectl" | "kubectl-client-side-apply");
     let marks = write.object().map(|object| object.origin().clone()).unwrap_or_default();
 
-    let follows_its_record = || releases.has_judged(&review.user.username, &review.namespace, marks.helm);
+    let may_be_helms = coverage.judges_helm_releases && !is_kubectl && (marks.helm.is_some() || signs.is_hook);
+    let record = may_be_helms.then(|| releases.judged(&review.user.username, &review.namespace, marks.helm)).flatten();
+    let record = record.filter(|record| signs.is_helm || record.program == Some(program));
     // An operator's budget is known by the budget itself, whoever writes it.
     let is_controlled = write.id.kind != Kind::Budget
         && (write.object().is_some_and(|own| own.owner().is_some()) || is_controller(&review.user.username));
     let kind = if signs.is_restore {
         WriterKind::Restore
-    } else if coverage.judges_helm_releases && (signs.is_helm || (signs.is_hook && !is_kubectl)) && follows_its_record()
-    {
+    } else if record.is_some() {
         WriterKind::HelmAfterItsRecord
     } else if coverage.judges_helm_releases && signs.is_helm {
         WriterKind::HelmWithoutRecord
@@ -74,11 +75,15 @@ pub fn identify(review: &Review, write: &Write, coverage: &Coverage, releases: &
 
     // An edit keeps the marks that it finds, and Helm's marks are no other program's.
     let is_edit = matches!(&*signs.manager, "kubectl-edit" | "kubectl-patch");
-    let own_marks =
-        if is_edit { Origin::default() } else { Origin { helm: marks.helm.filter(|_| signs.is_helm), ..marks } };
+    let own_marks = if is_edit {
+        Origin::default()
+    } else {
+        Origin { helm: marks.helm.filter(|_| signs.is_helm || record.is_some()), ..marks }
+    };
     Writer {
         origin: Origin { programs: [program].into_iter().collect(), ..own_marks },
         is_kubectl_apply,
+        follows_clean_record: record.is_some_and(|record| record.is_clean),
         ..Writer::new(kind)
     }
 }

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use futures::{
@@ -26,7 +26,7 @@ use crate::{
     lint::Mode,
     model::{Id, Kind, Phase, Pod, Selector},
     objects::{OnlyMetadata, RawObject, User},
-    store::Stored,
+    store::{Namespace, Stored},
 };
 
 const MOST_REQUESTS_AT_ONCE: usize = 32;
@@ -36,6 +36,7 @@ const MOST_GETS_AT_ONCE: usize = 8;
 const MANY: usize = 200;
 /// Up to this many objects of a kind are read by name in any case.
 const FEW: usize = 8;
+const CATCH_UP: [Duration; 20] = [Duration::from_millis(5); 20];
 const PAGE: u32 = 2000;
 
 pub struct LiveReader {
@@ -138,11 +139,10 @@ impl Reading<'_> {
         if !needs_all && ids.len() <= FEW {
             return self.read_by_name(ids).await;
         }
-        let of_kind =
-            |contents: &crate::store::Namespace| contents.objects().filter(|found| found.id().kind == *kind).count();
-        let indexed = self.reader.index.read(self.namespace, |indexed| of_kind(&indexed.contents));
+        let of_kind = |contents: &Namespace| contents.objects().filter(|found| found.id().kind == *kind).count();
+        let indexed = self.count_in_index(of_kind);
         let is_list_cheaper = ids.len() > FEW.max(indexed / 4);
-        if is_list_cheaper || (needs_all && !self.has_all(source, indexed).await?) {
+        if is_list_cheaper || (needs_all && !self.has_all(source, of_kind).await?) {
             let objects = self.list_objects(source, kind, "").await?;
             return Ok(Found { objects, gone: Vec::new(), whole_kind: Some(kind.clone()) });
         }
@@ -150,11 +150,23 @@ impl Reading<'_> {
     }
 
     /// Whether a collection is too large to list for each denial, and holds as many objects as the current index.
-    async fn has_all(&self, source: &Source, indexed: usize) -> Result<bool, ApiError> {
-        if indexed <= MANY || self.reader.index.is_stale() {
+    async fn has_all(&self, source: &Source, count: impl Fn(&Namespace) -> usize) -> Result<bool, ApiError> {
+        if self.count_in_index(&count) <= MANY || self.reader.index.is_stale() {
             return Ok(false);
         }
-        Ok(self.reader.limited(source.count(&self.reader.api, self.namespace)).await? == Some(indexed))
+        let live = self.reader.limited(source.count(&self.reader.api, self.namespace)).await?;
+        // Where objects come and go all the time, the watch needs a moment to get to the same point.
+        for pause in CATCH_UP {
+            if live == Some(self.count_in_index(&count)) {
+                return Ok(true);
+            }
+            tokio::time::sleep(pause).await;
+        }
+        Ok(false)
+    }
+
+    fn count_in_index(&self, count: impl Fn(&Namespace) -> usize) -> usize {
+        self.reader.index.read(self.namespace, |indexed| count(&indexed.contents))
     }
 
     async fn read_by_name(&self, ids: Vec<&Id>) -> Result<Found, ApiError> {
@@ -184,8 +196,7 @@ impl Reading<'_> {
 
     /// `None` where none is asked for, or where the index has them all.
     async fn read_pods(&self, needs: &Needs) -> Result<Option<Vec<Pod>>, ApiError> {
-        let indexed = self.reader.index.read(self.namespace, |indexed| indexed.contents.pod_count());
-        if needs.pods.is_empty() || (!needs.pod_labels && self.has_all(&ALL_PODS, indexed).await?) {
+        if needs.pods.is_empty() || (!needs.pod_labels && self.has_all(&ALL_PODS, Namespace::pod_count).await?) {
             return Ok(None);
         }
         let selectors = match needs.pods.len() {

@@ -1,8 +1,12 @@
 //! Whether a change brings a finding about, or finds it there.
 
+use std::cell::RefCell;
+
+use foldhash::{HashMap, HashSet};
+
 use crate::{
     lint::{Analyzer, BudgetAnalysis, Fired, Linter, Overlap, OverlapKind, Rule, Severity},
-    model::{Id, SelectedPods},
+    model::{Id, SelectedPods, Selector, WorkloadPods},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,21 +35,56 @@ impl Age {
     }
 }
 
-/// With a whole release in sight, an error is new where it holds pods that could be evicted before.
-///
-/// So a release may rename or rework a budget that was bad already. `None` for a finding that holds no pod.
-pub(super) fn by_held_pods(linter: &Linter, fired: Fired, before: &Analyzer, after: &BudgetAnalysis) -> Option<Age> {
-    let mut held = after.held_by(fired.rule).peekable();
-    held.peek().filter(|_| fired.severity == Severity::Error)?;
-    let was_held = |id: &Id| {
-        before.view.budgets_over([id]).into_values().any(|budget| {
-            let old = before.analyze(budget);
-            let Some(pods) = old.selection.get(id) else { return false };
-            let are_the_same_pods = !pods.is_partial() || budget.selector == after.budget.selector;
-            are_the_same_pods && linter.fired(&old, Severity::Error).any(|error| old.holds(error.rule, pods))
-        })
-    };
-    Some(if held.all(|pods| was_held(pods.owner.id)) { Age::AlreadyThere } else { Age::Introduced })
+/// Which workloads' pods could not be evicted before a change, each worked out once.
+#[derive(Default)]
+pub(super) struct HeldBefore {
+    by_workload: RefCell<HashMap<Id, Hold>>,
+}
+
+enum Hold {
+    Whole,
+    /// The selectors that held some of its pods, if any did.
+    Parts(HashSet<Selector>),
+}
+
+impl HeldBefore {
+    /// With a whole release in sight, an error is new where it holds pods that could be evicted before.
+    ///
+    /// So a release may rename or rework a budget that was bad already. `None` for a finding that holds no pod.
+    pub fn age(&self, linter: &Linter, fired: Fired, before: &Analyzer, after: &BudgetAnalysis) -> Option<Age> {
+        let mut held = after.held_by(fired.rule).peekable();
+        held.peek().filter(|_| fired.severity == Severity::Error)?;
+        let mut known = self.by_workload.borrow_mut();
+        let was_held = |pods: &SelectedPods| match known
+            .entry(pods.owner.id.clone())
+            .or_insert_with(|| hold_of(linter, before, &pods.owner))
+        {
+            Hold::Whole => true,
+            Hold::Parts(selectors) => after.budget.selector.as_ref().is_some_and(|own| selectors.contains(own)),
+        };
+        Some(if held.all(was_held) { Age::AlreadyThere } else { Age::Introduced })
+    }
+}
+
+fn hold_of(linter: &Linter, before: &Analyzer, workload: &WorkloadPods) -> Hold {
+    let mut ids = vec![workload.id];
+    if let Some(template) = workload.template.filter(|_| before.view.get(workload.id).is_none()) {
+        // It comes back for the pods that it left behind.
+        let selector = Selector::lasting(template);
+        ids.extend(before.view.select(&selector).filter(|pods| pods.owner.awaits_adoption()).map(|pods| pods.owner.id));
+    }
+    let mut parts = HashSet::default();
+    for budget in before.view.budgets_over(ids.iter().copied()).into_values() {
+        let old = before.analyze(budget);
+        let is_held =
+            |pods: &&SelectedPods| linter.fired(&old, Severity::Error).any(|error| old.holds(error.rule, pods));
+        match ids.iter().filter_map(|id| old.selection.get(id)).find(is_held) {
+            Some(pods) if pods.is_partial() => parts.extend(budget.selector.clone()),
+            Some(_) => return Hold::Whole,
+            None => {}
+        }
+    }
+    Hold::Parts(parts)
 }
 
 /// One shortage may turn into another on the way to a fix, but never into a zero budget.

@@ -2,7 +2,7 @@
 
 use super::{Age, Evidence, Facts, Judged, JudgedBudget, Target, Writer, WriterKind, age::new_overlaps};
 use crate::{
-    lint::{BudgetAnalysis, Finding, Mode, Overlap, Rule, rules::selects_nothing},
+    lint::{BudgetAnalysis, Finding, Mode, Overlap, Rule, Severity, rules::selects_nothing},
     model::{Id, SelectedPods},
 };
 
@@ -43,7 +43,14 @@ impl Request<'_> {
             true if !self.is_whole_release() && (keeps_spec || self.is_being_deleted) => Target::ItsMetadata,
             true => Target::Itself,
         };
-        self.facts_of(finding, target, self.grounds(budget, finding.rule).evidence)
+        let mut facts = self.facts_of(finding, target, self.grounds(budget, finding.rule).evidence);
+        // Another release has brought its budget since this one's record was judged.
+        let is_news =
+            budget.is_written && finding.rule == Rule::OverlappingBudgets && facts.evidence == Evidence::Settled;
+        if is_news && self.writer.follows_clean_record && finding.severity == Severity::Error {
+            facts.writer = WriterKind::HelmWithoutRecord;
+        }
+        facts
     }
 
     /// For `missing-budget`. A workload that is written alone may well have its budget next.

@@ -17,6 +17,7 @@ use crate::{
     model::{Budget, Id, Object, Workload},
     store::{Change, View},
 };
+use age::HeldBefore;
 
 pub struct Judge<'a> {
     pub linter: Linter<'a>,
@@ -25,7 +26,8 @@ pub struct Judge<'a> {
     /// `None` where a namespace is judged as it stands.
     transition: Option<Transition<'a>>,
     least: Severity,
-    is_whole_release: bool,
+    /// Set where a whole release is in sight.
+    held_before: Option<HeldBefore>,
 }
 
 struct Transition<'a> {
@@ -60,7 +62,7 @@ impl<'a> Judge<'a> {
             after: Analyzer::new(stored),
             transition: None,
             least: Severity::Note,
-            is_whole_release: false,
+            held_before: None,
         }
     }
 
@@ -73,7 +75,7 @@ impl<'a> Judge<'a> {
 
     /// For the webhook, which says nothing of notes.
     pub fn for_request(self, request: &Request) -> Self {
-        Self { least: Severity::Warning, is_whole_release: request.is_whole_release(), ..self }
+        Self { least: Severity::Warning, held_before: request.is_whole_release().then(HeldBefore::default), ..self }
     }
 
     /// The namespace after the change.
@@ -140,8 +142,8 @@ impl<'a> Judge<'a> {
         let old = before.view.budget(&budget.id).filter(|_| !fired.is_empty());
         let old = old.map(|old| before.analyze(old));
         let age = |fired| {
-            let by_pods = self.is_whole_release.then(|| age::by_held_pods(&self.linter, fired, before, &analysis));
-            by_pods.flatten().unwrap_or_else(|| Age::of(&self.linter, fired, old.as_ref(), &analysis))
+            let by_pods = self.held_before.as_ref().and_then(|held| held.age(&self.linter, fired, before, &analysis));
+            by_pods.unwrap_or_else(|| Age::of(&self.linter, fired, old.as_ref(), &analysis))
         };
         let findings = fired.into_iter().map(|fired| self.judged(Some(budget), fired, age(fired))).collect();
         JudgedBudget { analysis, before: old, is_written, findings }

@@ -31,19 +31,28 @@ pub struct Writer {
     pub is_kubectl_apply: bool,
     /// Whether a Helm release holds a custom resource that may make pods.
     pub holds_custom_resources: bool,
+    /// Whether the record of the release that this object belongs to drew no error.
+    pub follows_clean_record: bool,
 }
 
 impl Writer {
     pub fn new(kind: WriterKind) -> Self {
-        Self { kind, origin: Origin::default(), is_kubectl_apply: false, holds_custom_resources: false }
+        Self {
+            kind,
+            origin: Origin::default(),
+            is_kubectl_apply: false,
+            holds_custom_resources: false,
+            follows_clean_record: false,
+        }
     }
 
     /// Whether it may write `other` after the object under review. Where that is unclear, it may.
     pub fn may_write(&self, other: &Object) -> bool {
+        use WriterKind::{HelmAfterItsRecord, HelmWithoutRecord, Program};
         let (own, theirs) = (&self.origin, other.origin());
         match self.kind {
-            WriterKind::Program | WriterKind::HelmWithoutRecord if own.helm.is_some() => own.helm == theirs.helm,
-            WriterKind::Program | WriterKind::HelmWithoutRecord => {
+            Program | HelmWithoutRecord | HelmAfterItsRecord if own.helm.is_some() => own.helm == theirs.helm,
+            Program | HelmWithoutRecord | HelmAfterItsRecord => {
                 let is_same_program = own.programs.iter().any(|program| theirs.programs.contains(program));
                 let has_same_instance = own.instance.is_some() && own.instance == theirs.instance;
                 let has_no_history = theirs.programs.is_empty();
@@ -55,14 +64,15 @@ impl Writer {
 
     /// Whether a controller builds `other` from a custom resource, which this writer may change.
     pub fn may_have_rebuilt(&self, written: &Budget, other: &Object) -> bool {
+        use WriterKind::{HelmAfterItsRecord, HelmRelease, HelmWithoutRecord, Program};
         let theirs = other.origin();
         // Whoever edits a budget of that same Helm release goes around its controller.
         let is_same_helm_release = theirs.helm.is_some() && theirs.helm == written.origin.helm;
         let is_installed_by_controller = theirs.is_from_embedded_helm && !is_same_helm_release;
         let is_built = other.id().kind.is_custom() || other.owner().is_some() || is_installed_by_controller;
         match self.kind {
-            WriterKind::Program | WriterKind::HelmWithoutRecord => is_built,
-            WriterKind::HelmRelease => is_built && self.holds_custom_resources,
+            Program | HelmWithoutRecord | HelmAfterItsRecord => is_built,
+            HelmRelease => is_built && self.holds_custom_resources,
             _ => false,
         }
     }
@@ -93,6 +103,6 @@ impl Writer {
 
 /// Backup tools label what they bring back, as Velero does with `velero.io/restore-name`.
 pub fn restore_label(labels: &Labels) -> Option<&str> {
-    let names_a_restore = |key: &str| key.split_once('/').is_some_and(|(_tool, name)| name.starts_with("restore"));
+    let names_a_restore = |key: &str| key.ends_with("/restore-name") || key.contains("/restored");
     labels.iter().find_map(|(key, value)| names_a_restore(key).then_some(value))
 }

@@ -172,7 +172,8 @@ impl Read<'_> {
             self.namespaces
                 .extend(root.get("metadata").and_then(|metadata| metadata.get("name")?.text()).map(Text::new));
         }
-        if kind == Kind::Node || (kind.is_custom() && makes_no_pods(kind.group(), name)) {
+        let scales_a_workload = || root.get("spec").is_some_and(|spec| spec.get("scaleTargetRef").is_some());
+        if kind == Kind::Node || (kind.is_custom() && makes_no_pods(kind.group(), name) && !scales_a_workload()) {
             return Ok(());
         }
         match self.define(root, kind, version.unwrap_or_default()) {

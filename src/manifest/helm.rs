@@ -12,7 +12,6 @@ use serde::Deserialize;
 
 use super::{Content, documents, validate::UnknownFields};
 use crate::{
-    lint::Mode,
     model::{Id, Text},
     objects::Metadata,
 };
@@ -84,7 +83,7 @@ struct StoredHook {
 
 pub struct PackedRelease {
     operation: Operation,
-    mode: Option<Mode>,
+    metadata: Metadata,
     gzip: Vec<u8>,
 }
 
@@ -93,8 +92,8 @@ pub struct Release {
     /// That of its objects, unless they name another. The record may be stored elsewhere.
     pub namespace: Text,
     pub operation: Operation,
-    /// From the release's label.
-    pub mode: Option<Mode>,
+    /// Of the record, with the release's labels.
+    pub metadata: Metadata,
     pub objects: Vec<ReleaseObject>,
 }
 
@@ -121,7 +120,7 @@ impl PackedRelease {
         let once = decode(data.release.as_bytes())?;
         // A Secret adds a layer of its own to Helm's.
         let gzip = if kind == "Secret" { decode(&once)? } else { once };
-        let packed = Self { operation, mode: Mode::of_labels(&metadata.labels), gzip };
+        let packed = Self { operation, metadata, gzip };
         if !packed.gzip.starts_with(&[0x1f, 0x8b]) {
             return Err(NOT_GZIP.into());
         }
@@ -146,7 +145,7 @@ impl PackedRelease {
             }
         }
         let StoredRelease { name, namespace, .. } = stored;
-        Ok(Release { name, namespace, operation: self.operation, mode: self.mode, objects: reader.objects })
+        Ok(Release { name, namespace, operation: self.operation, metadata: self.metadata, objects: reader.objects })
     }
 
     fn inflate(&self) -> Result<StoredRelease, &'static str> {

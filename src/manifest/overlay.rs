@@ -2,7 +2,8 @@
 
 use super::Content;
 use crate::{
-    model::{Id, Mark, Object, ReplicasSource, Size, Template, Workload},
+    lint::WAIVER_PREFIX,
+    model::{Autoscaler, Budget, Id, Labels, Mark, Object, ReplicasSource, Size, Template, Workload},
     store::{Change, View},
 };
 
@@ -31,7 +32,7 @@ impl Overlay {
                 Content::Object(Object::Workload(new)) if let Some(old) = live.workload(&new.id) => {
                     change.write(self.updated(new, old).into());
                 }
-                Content::Object(object) => change.write(object.clone()),
+                Content::Object(new) => change.write(with_annotations_by_hand(new, live)),
                 Content::Pod(pod) if !live.has_pod(&pod.name) => change.write_pod(pod.clone()),
                 Content::Pod(_) | Content::Invalid(_) => {}
             }
@@ -68,8 +69,23 @@ impl Overlay {
 
     /// An apply leaves the live count alone where the manifest has none, unless an earlier manifest set it.
     fn keeps_replicas(self, new: &Workload, old: &Workload) -> bool {
-        let is_reset = matches!(self, Self::HelmUpgrade(_)) && old.replicas_source == ReplicasSource::Manifest;
+        let is_reset = matches!(self, Self::HelmUpgrade(_)) && old.replicas_source == ReplicasSource::Helm;
         new.replicas_source == ReplicasSource::Default && !is_reset
+    }
+}
+
+/// A waiver or a pause from `kubectl annotate` outlasts an apply.
+fn with_annotations_by_hand(new: &Object, live: &View) -> Object {
+    match (new, live.get(new.id()).filter(|old| old.origin().is_annotated_by_hand)) {
+        (Object::Budget(new), Some(Object::Budget(old))) => {
+            let is_kept = |&(key, _): &(&str, &str)| key.starts_with(WAIVER_PREFIX) && !new.annotations.has(key);
+            let annotations = Labels::new(new.annotations.iter().chain(old.annotations.iter().filter(is_kept)));
+            Budget { annotations, ..Budget::clone(new) }.into()
+        }
+        (Object::Autoscaler(new), Some(Object::Autoscaler(old))) => {
+            Autoscaler { pause: new.pause.or(old.pause), ..Autoscaler::clone(new) }.into()
+        }
+        _ => new.clone(),
     }
 }
 

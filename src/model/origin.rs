@@ -27,6 +27,8 @@ pub struct Origin {
     pub is_from_embedded_helm: bool,
     /// `helm.sh/resource-policy: keep`
     pub is_kept_by_helm: bool,
+    /// Whether its waiver or pause was added apart from its manifest, so that the next apply keeps it.
+    pub is_annotated_by_hand: bool,
     /// The programs that have written its fields, other than its status and scale.
     pub programs: SmallVec<[Program; 4]>,
 }

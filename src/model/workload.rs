@@ -28,7 +28,7 @@ impl Workload {
             id,
             template: Template::Unknown,
             size,
-            replicas_source: ReplicasSource::Scaled,
+            replicas_source: ReplicasSource::Other,
             first_ordinal: 0,
             revision: None,
             old_pods: OldPods::Replaced,
@@ -46,7 +46,7 @@ impl Workload {
     }
 
     pub fn scaled_to(&self, replicas: u32) -> Self {
-        Self { size: Size::Replicas(replicas), replicas_source: ReplicasSource::Scaled, ..self.clone() }
+        Self { size: Size::Replicas(replicas), replicas_source: ReplicasSource::Other, ..self.clone() }
     }
 
     /// The labels of its own pod template.
@@ -106,9 +106,9 @@ pub enum Size {
 pub enum ReplicasSource {
     /// Its author left it out, and it is 1.
     Default,
-    Manifest,
-    /// Someone else has set it since.
-    Scaled,
+    /// Helm alone owns it, and so resets it if the next revision leaves it out.
+    Helm,
+    Other,
 }
 
 /// What becomes of the pods of an earlier template.

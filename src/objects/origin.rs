@@ -39,6 +39,12 @@ struct OwnedMetadata {
 
 #[derive(Default, Deserialize)]
 struct OwnedAnnotations {
+    #[serde(rename = "f:drainguard/allow")]
+    waiver: Option<IgnoredAny>,
+    #[serde(rename = "f:autoscaling.keda.sh/paused")]
+    pause: Option<IgnoredAny>,
+    #[serde(rename = "f:autoscaling.keda.sh/paused-replicas")]
+    pause_at: Option<IgnoredAny>,
     #[serde(rename = "f:meta.helm.sh/release-name")]
     helm_release: Option<IgnoredAny>,
 }
@@ -49,12 +55,20 @@ struct OwnedSpec {
     replicas: Option<IgnoredAny>,
     #[serde(rename = "f:selector")]
     selector: Option<IgnoredAny>,
+    #[serde(rename = "f:scaleTargetRef")]
+    target: Option<IgnoredAny>,
 }
 
 impl FieldManager {
     /// Helm's library writes under the name of the program that embeds it, so this is how it is known.
     pub fn owns_helm_mark(&self) -> bool {
         self.fields.metadata.annotations.helm_release.is_some()
+    }
+
+    fn only_annotates(&self) -> bool {
+        let OwnedAnnotations { waiver, pause, pause_at, .. } = self.fields.metadata.annotations;
+        let wrote_the_manifest = self.fields.spec.selector.or(self.fields.spec.target).is_some();
+        waiver.or(pause).or(pause_at).is_some() && !wrote_the_manifest
     }
 }
 
@@ -91,6 +105,7 @@ impl Metadata {
             is_from_embedded_helm: self.labels.has("helm.toolkit.fluxcd.io/name")
                 || self.managers().any(|manager| manager.owns_helm_mark() && manager.name != "helm"),
             is_kept_by_helm: self.annotation("helm.sh/resource-policy") == Some("keep"),
+            is_annotated_by_hand: self.managers().any(FieldManager::only_annotates),
             programs: programs.into(),
         }
     }
@@ -105,9 +120,8 @@ impl Metadata {
         match replicas {
             None => ReplicasSource::Default,
             Some(1) if is_left_out => ReplicasSource::Default,
-            // Whoever wrote the selector wrote the manifest.
-            _ if !has_history || owners.all(|owner| owner.fields.spec.selector.is_some()) => ReplicasSource::Manifest,
-            _ => ReplicasSource::Scaled,
+            _ if owners.peek().is_some() && owners.all(FieldManager::owns_helm_mark) => ReplicasSource::Helm,
+            _ => ReplicasSource::Other,
         }
     }
 }

@@ -19,9 +19,8 @@ use crate::model::{
 impl<'a> View<'a> {
     /// Includes every top-level workload with a pod or template that `selector` takes, in order.
     pub fn candidates(&self, selector: &Selector) -> Vec<&'a Id> {
-        let crowd = |requirement: &Requirement| Tag::of_matching_pods(requirement).map(|tag| self.crowd(tag)).sum();
         let mut ids: Vec<&Id> = Vec::new();
-        match tag::rarest(selector, crowd) {
+        match tag::rarest(selector, |requirement| self.crowd_meeting(requirement)) {
             Some(rarest) => {
                 for tag in Tag::of_matching_pods(rarest).collect::<HashSet<_>>() {
                     ids.extend(self.tagged(tag).filter_map(Object::as_workload).map(|workload| &workload.id));
@@ -41,6 +40,16 @@ impl<'a> View<'a> {
         ids.extend(borrowers);
         sort_once_each(&mut ids);
         ids
+    }
+
+    fn crowd_meeting(&self, requirement: &Requirement) -> usize {
+        Tag::of_matching_pods(requirement).map(|tag| self.crowd(tag)).sum()
+    }
+
+    /// How many workloads and pod groups `candidates` has to go through.
+    pub fn most_candidates(&self, selector: &Selector) -> usize {
+        let rarest = tag::rarest(selector, |requirement| self.crowd_meeting(requirement));
+        rarest.map_or(self.size(), |requirement| self.crowd_meeting(requirement))
     }
 
     /// The workloads with a pod or template that `selector` takes, in order.

@@ -49,6 +49,11 @@ impl<'a> View<'a> {
         self.layers.iter().all(|layer| layer.contents().is_empty())
     }
 
+    /// Its objects and pod groups, hidden ones included.
+    pub fn size(&self) -> usize {
+        self.layers.iter().map(|layer| layer.contents().size()).sum()
+    }
+
     pub fn stored(&self, id: &Id) -> Option<&'a Stored> {
         let mut newest: Option<&Stored> = None;
         for &layer in &self.layers {

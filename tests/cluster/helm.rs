@@ -234,3 +234,45 @@ fn missing_budget_as_an_error_denies_where_the_budget_cannot_follow() {
     eventually("the label counts", || CLUSTER.dry_run(&strict, &web).is_denial("missing-budget"));
     CLUSTER.apply(&strict, "", &[max_unavailable(name(&web), 1), web]).assert_silent();
 }
+
+#[test]
+fn a_waiver_or_a_pause_that_was_added_by_hand_counts() {
+    CLUSTER.install_definitions(&definitions());
+    with_each_helm(|major, namespace| {
+        let kubectl = |words: &str| CLUSTER.kubectl(&format!("-n {namespace} {words}")).success();
+        let with_api = |objects: Vec<Value>| {
+            [objects, vec![deployment("api", 3), scaled_object(&deployment("api", 3), 3)]].concat()
+        };
+        CLUSTER.release(major, namespace, &with_api(pair(3, 2)), "").success();
+        kubectl("annotate pdb web drainguard/allow=too-few-replicas drainguard/reason=soon");
+        assert_eq!(CLUSTER.release(major, namespace, &with_api(pair(2, 2)), "").helm_warnings(), SILENT);
+        kubectl("annotate scaledobject api autoscaling.keda.sh/paused-replicas=1");
+        CLUSTER
+            .release(major, namespace, &with_api(vec![min_available("api", 1)]), "")
+            .assert_release_refused("autoscaler-floor");
+    });
+}
+
+#[test]
+fn a_count_that_helm_never_set_stays() {
+    with_each_helm(|major, namespace| {
+        CLUSTER.release(major, namespace, &[deployment("other", 1)], "").success();
+        CLUSTER.create(namespace, &deployment("web", 3)).success();
+        let objects = [without_replicas(deployment("web", 1)), min_available("web", 2)];
+        for _ in 0..2 {
+            assert_eq!(CLUSTER.release(major, namespace, &objects, "--take-ownership").helm_warnings(), SILENT);
+            assert_eq!(CLUSTER.get(&path(namespace, &objects[0]))["spec"]["replicas"], 3);
+        }
+    });
+}
+
+#[test]
+fn an_old_error_stays_old_while_its_pods_are_orphaned() {
+    let (namespace, objects) = (&WEBHOOK.namespace(), [workload("StatefulSet", "db", 1), min_available("db", 1)]);
+    CLUSTER.release(4, namespace, &objects, ONLY_WARN).success();
+    let pod = CLUSTER.await_pods(namespace, 1).remove(0);
+    CLUSTER.delete(&path(namespace, &objects[0])).success();
+    CLUSTER.patch(&pod_path(&pod), json!({"metadata": {"ownerReferences": null}}));
+    let output = CLUSTER.release(4, namespace, &objects, "--labels drainguard/mode=enforce");
+    assert_eq!(output.helm_warnings(), ["too-few-replicas"]);
+}

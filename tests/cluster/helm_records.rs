@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     CLUSTER, WEBHOOK, drainguard,
     harness::{
-        client::name,
+        client::{collection, name, path},
         control_plane::ControlPlane,
         eventually,
         manifests::*,
@@ -106,7 +106,7 @@ fn no_other_secret_reaches_the_webhook() {
     let deployed =
         with_metadata(named(pending.clone(), "sh.helm.release.v1.app.v2"), json!({"labels": {"status": "deployed"}}));
     CLUSTER.create_all(&namespace, &[named(pending.clone(), "other"), deployed, pending.clone()]);
-    CLUSTER.patch(&crate::harness::client::path(&namespace, &pending), json!({"metadata": {"labels": {"a": "b"}}}));
+    CLUSTER.patch(&path(&namespace, &pending), json!({"metadata": {"labels": {"a": "b"}}}));
     assert_eq!(webhook.total("drainguard_reviews_total") - reviews, 1.0);
 }
 
@@ -179,4 +179,52 @@ fn rendered_charts_get_the_verdict_of_check() {
     }
     println!("{} charts, of which {refused} are refused", files.len());
     assert!(!files.is_empty());
+}
+
+fn of_app(namespace: &str, object: Value) -> Value {
+    with_metadata(
+        object,
+        json!({"annotations": {"meta.helm.sh/release-name": "app", "meta.helm.sh/release-namespace": namespace}}),
+    )
+}
+
+#[test]
+fn a_program_that_embeds_helm_is_known_by_its_record() {
+    let namespace = &WEBHOOK.namespace();
+    CLUSTER.create(namespace, &of_app(namespace, max_unavailable("web", 1))).success();
+    let record = helm_record("pending-rollback", &stored_release(namespace, &[max_unavailable("web", 0)]));
+    assert!(CLUSTER.call_as("fleetagent", "POST", &collection(namespace, &record), &record).warns("zero-budget"));
+    let patch = |agent| {
+        CLUSTER.call_as(
+            agent,
+            "PATCH",
+            &path(namespace, &budget("web", json!({}))),
+            &json!({"spec": {"maxUnavailable": 0}}),
+        )
+    };
+    assert!(patch("a-dashboard").is_denial("zero-budget"));
+    assert!(patch("fleetagent").is_silent());
+}
+
+#[test]
+fn an_overlap_that_arises_after_the_record_still_warns() {
+    let (namespace, own) = (&WEBHOOK.namespace(), max_unavailable("web", 1));
+    CLUSTER.create(namespace, &deployment("web", 3)).success();
+    assert!(CLUSTER.create(namespace, &install(namespace, std::slice::from_ref(&own))).is_silent());
+    CLUSTER.create(namespace, &named(own.clone(), "of-another-release")).success();
+    assert!(CLUSTER.apply_as("helm", namespace, &of_app(namespace, own), "").warns("overlapping-budgets"));
+}
+
+#[test]
+fn a_custom_autoscaler_in_the_release_or_a_restored_record_only_warns() {
+    let (namespace, web) = (&WEBHOOK.namespace(), without_replicas(deployment("web", 1)));
+    let autoscaler =
+        object("http.keda.sh/v1alpha1", "HTTPScaledObject", "web", json!({"scaleTargetRef": reference(&web)}));
+    let reply = CLUSTER.dry_run(namespace, &install(namespace, &[web, autoscaler, min_available("web", 1)]));
+    assert!(reply.warns("through the controller of HTTPScaledObject/web"), "{reply:?}");
+    let restored = with_metadata(
+        install(namespace, &[max_unavailable("web", 0)]),
+        json!({"labels": {"velero.io/restore-name": "r"}}),
+    );
+    assert!(CLUSTER.dry_run(namespace, &restored).warns("zero-budget"));
 }

@@ -95,13 +95,16 @@ impl Process {
         kib.unwrap_or(0.0) / 1024.0
     }
 
-    /// The CPU time of all of its threads, in seconds.
+    /// The CPU time of all of its threads, those that have ended too, in seconds.
     pub fn cpu(&self) -> f64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap().flatten();
-        let nanoseconds = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
-        };
-        threads.filter_map(nanoseconds).sum::<f64>() / 1e9
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: each call writes only to the variable that it is given, and leaves it as it is on failure.
+        unsafe {
+            if libc::clock_getcpuclockid(self.0.id().cast_signed(), &mut clock) == 0 {
+                libc::clock_gettime(clock, &mut time);
+            }
+        }
+        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
     }
 }
 

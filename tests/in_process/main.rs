@@ -69,6 +69,7 @@ fn a_denial_reads_only_what_it_rests_on_and_the_live_answer_decides() {
         (vec![deployment("web", 2)], "403 too-few-replicas"),
         (vec![deployment("web", 3)], ""),
         (vec![deployment("web", 2), autoscaler], ""),
+        (vec![deployment("web", 2), named(deployment("web", 1), "sibling")], ""),
         (vec![], ""),
     ] {
         let webhook = webhook(&indexed, &live);
@@ -92,6 +93,8 @@ fn where_the_read_fails_only_a_zero_budget_is_denied() {
     assert_eq!(verdict(&webhook, &max_unavailable("api", 0)), "403 zero-budget");
     let release = |objects: &[Value]| helm_record("pending-install", &stored_release(SHOP, objects));
     assert_eq!(verdict(&webhook, &release(&[deployment("db", 2), max_unavailable("db", 0)])), "403 zero-budget");
+    let idle = verdict(&webhook, &release(&[deployment("db", 0), max_unavailable("db", 0)]));
+    assert!(idle.starts_with("warning drainguard could not check this release"), "{idle}");
     let unconfirmed = verdict(&webhook, &release(&[deployment("db", 2), min_available("db", 2)]));
     assert!(unconfirmed.starts_with("warning drainguard could not check this release"), "{unconfirmed}");
 }

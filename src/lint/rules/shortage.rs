@@ -8,6 +8,8 @@ use crate::{
     model::{Amount, Pause, SelectedPods, Shortage, Threshold},
 };
 
+const MOST_TO_GROW_ONE_OF: usize = 20;
+
 pub fn fires(analysis: &BudgetAnalysis, cause: Shortage) -> Option<Weight> {
     if analysis.counts.shortage != Some(cause) {
         return None;
@@ -33,6 +35,10 @@ pub fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
 
 /// Ways to the smallest rise in one workload's replicas that leaves an eviction.
 fn grow(analysis: &BudgetAnalysis) -> Option<Vec<Fix>> {
+    // Among so many no one is to blame, and trying the fix would mean counting them all again.
+    if analysis.selection.workloads.len() > MOST_TO_GROW_ONE_OF {
+        return None;
+    }
     let enough = match analysis.budget.threshold {
         Threshold::MinAvailable(Amount::Percent(percent)) => 100_u64.div_ceil(100 - u64::from(percent)),
         _ => analysis.counts.desired_healthy + 1,
