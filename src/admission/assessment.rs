@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, time::Instant};
 
 use super::{
     case::{Case, Subject, Transition},
-    doubts::Doubts,
     lanes::OutOfTime,
+    read_planner::ReadPlanner,
 };
 use crate::{
     cluster::{Indexed, Needs},
@@ -28,7 +28,7 @@ pub struct Assessment {
     /// What must be read live before the verdict stands. Empty unless the answer could be a denial.
     pub needs: Needs,
     /// The objects whose findings that read may change.
-    pub doubted: BTreeSet<Id>,
+    pub unconfirmed: BTreeSet<Id>,
 }
 
 pub struct Denial {
@@ -48,10 +48,10 @@ pub struct Assessor<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
-    /// Every finding. These objects are in doubt for what another view has shown.
-    All { in_doubt: &'a BTreeSet<Id> },
+    /// Every finding. These objects need confirming, for what another view has shown.
+    All { to_confirm: &'a BTreeSet<Id> },
     /// Every finding, in a view of which nothing can be relied on.
-    AllInDoubt,
+    AllUnconfirmed,
     /// Only what would be denied.
     Denials,
     /// Only the findings of these objects.
@@ -70,7 +70,7 @@ impl Assessor<'_> {
     fn assess_scale_of_unknown_workload(&self) -> Assessment {
         let mut assessment = Assessment::default();
         if let Subject::Write(write) = &self.case.subject
-            && (self.request.mode == Mode::Strict || matches!(self.scope, Scope::AllInDoubt))
+            && (self.request.mode == Mode::Strict || matches!(self.scope, Scope::AllUnconfirmed))
             && self.case.writer.kind != WriterKind::Controller
             && !write.id.kind.is_custom()
             && write.id.kind != Kind::ReplicaSet
@@ -114,16 +114,16 @@ impl Assessor<'_> {
 
     fn add_budget(&self, assessment: &mut Assessment, judge: &Judge, budget: &JudgedBudget) {
         let id = &budget.analysis.budget.id;
-        let doubts = Doubts { case: self.case, judge, budget };
+        let planner = ReadPlanner { case: self.case, judge, budget };
         let mut needs = match self.scope {
-            Scope::AllInDoubt => doubts.about_everything(),
-            Scope::All { in_doubt } if in_doubt.contains(id) => doubts.about_its_workloads(),
-            _ => doubts.about_soundness(self.request.mode),
+            Scope::AllUnconfirmed => planner.for_everything(),
+            Scope::All { to_confirm } if to_confirm.contains(id) => planner.for_its_workloads(),
+            _ => planner.for_soundness(self.request.mode),
         };
         for judged in &budget.findings {
             let decision = decide(self.request.facts(budget, judged));
             if decision.action == Action::Deny {
-                assessment.doubted.insert(id.clone());
+                assessment.unconfirmed.insert(id.clone());
             }
             if !self.is_wanted(assessment, decision.action, judged.severity) {
                 continue;
@@ -134,14 +134,14 @@ impl Assessor<'_> {
                 assessment.warnings.push(finding);
                 continue;
             }
-            needs.add(&doubts.about_denial(judged.rule));
+            needs.add(&planner.for_denial(judged.rule));
             let was_zero = budget.before.as_ref().is_some_and(|before| before.budget.threshold.is_zero());
             let is_spec_only =
                 decision.reason == Reason::Evidence(Evidence::SpecOnly) && budget.is_written && !was_zero;
             assessment.denials.push(Denial { finding, is_spec_only });
         }
         if !needs.is_empty() {
-            assessment.doubted.insert(id.clone());
+            assessment.unconfirmed.insert(id.clone());
             assessment.needs.add(&needs);
         }
     }
@@ -256,7 +256,7 @@ impl Assessment {
 
     fn deny(&mut self, denial: Denial) {
         self.needs.mode = true;
-        self.doubted.insert(denial.finding.subject.clone());
+        self.unconfirmed.insert(denial.finding.subject.clone());
         self.denials.push(denial);
     }
 
@@ -270,13 +270,13 @@ impl Assessment {
 
     /// Turns the other denials into warnings.
     pub fn keep_denials(&mut self, stays: impl Fn(&Denial) -> bool) {
-        let unconfirmed = self.denials.extract_if(.., |denial| !stays(denial));
-        self.warnings.extend(unconfirmed.map(|denial| denial.finding));
+        let lowered = self.denials.extract_if(.., |denial| !stays(denial));
+        self.warnings.extend(lowered.map(|denial| denial.finding));
     }
 
-    /// Takes what a live read has shown of the doubted objects in place of what the index showed.
+    /// Takes what a live read has shown of the unconfirmed objects in place of what the index showed.
     pub fn revised_by(mut self, mut live: Self) -> Self {
-        let is_revised = |id: &Id| self.doubted.contains(id) || live.warnings.iter().any(|new| new.subject == *id);
+        let is_revised = |id: &Id| self.unconfirmed.contains(id) || live.warnings.iter().any(|new| new.subject == *id);
         self.warnings.retain(|finding| !is_revised(&finding.subject));
         live.warnings.append(&mut self.warnings);
         live

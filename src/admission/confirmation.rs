@@ -1,4 +1,4 @@
-//! The first look at a case, in the index, and the live reads that settle what it leaves in doubt.
+//! The first look at a case, in the index, and the live reads that confirm it.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -55,7 +55,7 @@ impl FirstLook {
         let assessment = if is_settled || request.mode == Mode::Off {
             Assessment::default()
         } else if is_stale {
-            let mut assessment = assess(&with_pending, Scope::AllInDoubt)?;
+            let mut assessment = assess(&with_pending, Scope::AllUnconfirmed)?;
             assessment.needs.mode = true;
             if indexed.contents.size() <= MOST_READ_WHOLE {
                 assessment.needs.kinds.extend(Source::of_objects().map(|(_, kind)| kind.clone()));
@@ -67,11 +67,11 @@ impl FirstLook {
                 true => assess(&pending.with_dry_runs(&index, case), Scope::Denials)?,
                 false => Assessment::default(),
             };
-            let in_doubt = if stored.denies() { stored.doubted } else { BTreeSet::new() };
-            let mut assessment = assess(&with_pending, Scope::All { in_doubt: &in_doubt })?;
-            if !in_doubt.is_empty() {
+            let to_confirm = if stored.denies() { stored.unconfirmed } else { BTreeSet::new() };
+            let mut assessment = assess(&with_pending, Scope::All { to_confirm: &to_confirm })?;
+            if !to_confirm.is_empty() {
                 assessment.needs.add(&stored.needs);
-                assessment.doubted.extend(in_doubt);
+                assessment.unconfirmed.extend(to_confirm);
             }
             assessment
         };
@@ -93,11 +93,11 @@ impl FirstLook {
         reviewer: &Reviewer,
         deadline: Instant,
     ) -> Result<Assessment, String> {
-        let knows_its_budgets = !self.was_stale && !self.assessment.doubted.is_empty();
+        let knows_its_budgets = !self.was_stale && !self.assessment.unconfirmed.is_empty();
         let mut confirmation = Confirmation {
             case: case.clone(),
             sequence: self.sequence,
-            doubted: knows_its_budgets.then(|| Arc::new(self.assessment.doubted.clone())),
+            unconfirmed: knows_its_budgets.then(|| Arc::new(self.assessment.unconfirmed.clone())),
             was_stale: self.was_stale,
             read: Needs::default(),
             objects: Vec::new(),
@@ -143,7 +143,7 @@ struct Confirmation {
     case: Arc<Case>,
     sequence: Sequence,
     /// `None` where everything is judged again.
-    doubted: Option<Arc<BTreeSet<Id>>>,
+    unconfirmed: Option<Arc<BTreeSet<Id>>>,
     was_stale: bool,
     read: Needs,
     /// The answers to lay over the index, the latest last.
@@ -179,10 +179,10 @@ impl Confirmation {
     fn next_step(&self, turn: Turn) -> Result<Step, OutOfTime> {
         let Turn { indexed, pending, until } = turn;
         let (case, none) = (&*self.case, BTreeSet::new());
-        let scope = match &self.doubted {
-            Some(doubted) => Scope::Only(doubted),
-            None if self.was_stale => Scope::AllInDoubt,
-            None => Scope::All { in_doubt: &none },
+        let scope = match &self.unconfirmed {
+            Some(unconfirmed) => Scope::Only(unconfirmed),
+            None if self.was_stale => Scope::AllUnconfirmed,
+            None => Scope::All { to_confirm: &none },
         };
         let request = case.request(if self.read.mode { self.mode } else { indexed.mode });
         let assessor = Assessor { case, request, scope, until: Some(until) };

@@ -3,9 +3,9 @@
 mod assessment;
 mod case;
 mod confirmation;
-mod doubts;
 mod lanes;
 mod pending;
+mod read_planner;
 mod releases;
 mod review;
 mod verdict;

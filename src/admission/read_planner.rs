@@ -14,18 +14,18 @@ const MOST_READ_ON_SUSPICION: usize = 20;
 /// Up to this many objects and pod groups, listing the workloads of a kind takes no longer than reading one.
 const MOST_LISTED: usize = 100;
 
-pub struct Doubts<'a, 'j> {
+pub struct ReadPlanner<'a, 'j> {
     pub case: &'a Case,
     pub judge: &'a Judge<'j>,
     pub budget: &'a JudgedBudget<'a>,
 }
 
-impl Doubts<'_, '_> {
+impl ReadPlanner<'_, '_> {
     /// All that a denial for `rule` rests on, and no more.
-    pub fn about_denial(&self, rule: Rule) -> Needs {
+    pub fn for_denial(&self, rule: Rule) -> Needs {
         let analysis = &self.budget.analysis;
         let selection = &*analysis.selection;
-        let mut needs = Needs { mode: true, ..self.about_the_budget() };
+        let mut needs = Needs { mode: true, ..self.for_the_budget() };
         let held = selection.running().find(|pods| pods.stops_a_drain());
         match rule {
             Rule::MissingUnhealthyPolicy => {}
@@ -52,7 +52,7 @@ impl Doubts<'_, '_> {
                 }
             }
             _ => {
-                needs.add(&self.about_everything());
+                needs.add(&self.for_everything());
                 // A sibling that went to another replica a moment ago has no pod yet to be found by.
                 if matches!(self.case.subject, Subject::Write(_)) && analysis.view.size() <= MOST_LISTED {
                     let kinds = selection.scaled().map(|pods| pods.owner.id.kind.clone());
@@ -69,8 +69,8 @@ impl Doubts<'_, '_> {
     }
 
     /// Its workloads, their autoscalers and its pods, before and after the change, and that there are no others.
-    pub fn about_everything(&self) -> Needs {
-        let mut needs = self.about_the_budget();
+    pub fn for_everything(&self) -> Needs {
+        let mut needs = self.for_the_budget();
         needs.kinds.extend([Kind::Hpa, Kind::ScaledObject]);
         for analysis in self.budget.before.iter().chain([&self.budget.analysis]) {
             self.add_workloads(&mut needs, analysis.selection.workloads.iter());
@@ -84,8 +84,8 @@ impl Doubts<'_, '_> {
         needs
     }
 
-    pub fn about_its_workloads(&self) -> Needs {
-        let mut needs = self.about_the_budget();
+    pub fn for_its_workloads(&self) -> Needs {
+        let mut needs = self.for_the_budget();
         self.add_workloads(&mut needs, self.budget.analysis.selection.running().take(MOST_READ_ON_SUSPICION));
         needs
     }
@@ -93,7 +93,7 @@ impl Doubts<'_, '_> {
     /// Where a person's new spec may look sound only because of what no watch has reported yet.
     ///
     /// Other writers are not denied for the workloads that they have just changed, so they cost no read.
-    pub fn about_soundness(&self, mode: Mode) -> Needs {
+    pub fn for_soundness(&self, mode: Mode) -> Needs {
         let analysis = &self.budget.analysis;
         let mut needs = Needs::default();
         let Subject::Write(write) = &self.case.subject else { return needs };
@@ -121,7 +121,7 @@ impl Doubts<'_, '_> {
     }
 
     /// Its stored version, unless the review has brought that along.
-    fn about_the_budget(&self) -> Needs {
+    fn for_the_budget(&self) -> Needs {
         let id = &self.budget.analysis.budget.id;
         let is_in_review = matches!(&self.case.subject, Subject::Write(write) if write.id == *id);
         Needs { objects: (!is_in_review).then(|| id.clone()).into_iter().collect(), ..Needs::default() }
