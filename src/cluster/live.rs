@@ -139,7 +139,7 @@ impl Reading<'_> {
         if !needs_all && ids.len() <= FEW {
             return self.read_by_name(ids).await;
         }
-        let of_kind = |contents: &Namespace| contents.objects().filter(|found| found.id().kind == *kind).count();
+        let of_kind = |contents: &Namespace| contents.count_of(kind);
         let indexed = self.count_in_index(of_kind);
         let is_list_cheaper = ids.len() > FEW.max(indexed / 4);
         if is_list_cheaper || (needs_all && !self.has_all(source, of_kind).await?) {

@@ -42,6 +42,7 @@ type PodNames = HashMap<Text, Option<Slot>>;
 pub struct Namespace {
     pub(super) objects: Table<Stored>,
     pub(super) groups: Table<PodGroup>,
+    objects_by_kind: HashMap<Kind, usize>,
     /// Two watches deliver the active and the finished ones, in either order.
     active_pods: PodNames,
     finished_pods: PodNames,
@@ -78,6 +79,7 @@ impl Namespace {
             Object::Autoscaler(autoscaler) => vec![Tag::refers_to(&autoscaler.target)],
         };
         tags.extend(stored.object.origin().helm.map(Tag::of_helm_release));
+        *self.objects_by_kind.entry(stored.object.id().kind.clone()).or_default() += 1;
         self.objects.insert(stored, &tags);
     }
 
@@ -87,6 +89,7 @@ impl Namespace {
 
     fn remove_slot(&mut self, slot: Option<Slot>) {
         if let Some(stored) = slot.and_then(|slot| self.objects.remove(slot)) {
+            self.objects_by_kind.entry(stored.object.id().kind.clone()).and_modify(|count| *count -= 1);
             self.toggle(stored.object);
         }
     }
@@ -183,6 +186,10 @@ impl Namespace {
         self.active_pods.contains_key(name) || self.finished_pods.contains_key(name)
     }
 
+    pub fn count_of(&self, kind: &Kind) -> usize {
+        self.objects_by_kind.get(kind).copied().unwrap_or_default()
+    }
+
     pub fn pod_count(&self) -> usize {
         self.active_pods.len() + self.finished_pods.len()
     }
@@ -238,5 +245,29 @@ fn has_same_tags(old: &Object, new: &Object) -> bool {
                 && old.target == new.target
         }
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::objects::RawObject;
+
+    #[test]
+    fn an_object_counts_once_for_its_kind_however_it_is_rewritten() {
+        let mut namespace = Namespace::default();
+        for (name, target) in [("a", "web"), ("a", "web"), ("a", "api"), ("b", "web")] {
+            let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": target});
+            let text = json!({"metadata": {"name": name}, "spec": {"scaleTargetRef": target}}).to_string();
+            let raw: RawObject = serde_json::from_str(&text).unwrap();
+            namespace.insert(raw.into_object(Kind::Hpa).unwrap().unwrap(), 1);
+        }
+        assert_eq!([Kind::Hpa, Kind::Budget].map(|kind| namespace.count_of(&kind)), [2, 0]);
+        for name in ["a", "a", "missing"] {
+            namespace.remove(&Id::new(Kind::Hpa, name));
+        }
+        assert_eq!(namespace.count_of(&Kind::Hpa), 1);
     }
 }
