@@ -132,22 +132,18 @@ fn rendered_charts_get_the_verdict_of_check() {
     files.retain(|file| file.extension().is_some_and(|extension| extension == "yaml"));
     files.sort();
     let mut refused = 0;
+    let mut disagreements = Vec::new();
     for (number, file) in files.iter().enumerate() {
         // Helm stops at a version that is not served before it writes any record.
-        let text = std::fs::read_to_string(file).unwrap().replace("policy/v1beta1", "policy/v1");
+        let text = std::fs::read_to_string(file).unwrap();
+        let text = text.replace("policy/v1beta1", "policy/v1").replace("batch/v1beta1", "batch/v1");
         let objects = run(&mut cluster.kubectl_command("label --local -f - -o json rendered-"), &text).success().stdout;
         let objects: Vec<Value> =
             serde_json::Deserializer::from_str(&objects).into_iter().map(Result::unwrap).collect();
         for object in &objects {
             let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
-            if version.contains('.')
-                && cluster
-                    .call("GET", &format!("/apis/{version}"), &Value::Null)
-                    .body
-                    .to_string()
-                    .find(&format!("\"{kind}\""))
-                    .is_none()
-            {
+            let served = cluster.call("GET", &format!("/apis/{version}"), &Value::Null).body.to_string();
+            if version.contains('.') && !served.contains(&format!("\"{kind}\"")) {
                 let approval = json!({"annotations": {"api-approved.kubernetes.io": "unapproved"}});
                 cluster.install_definitions(&[with_metadata(definition(version, kind, false), approval)]);
             }
@@ -168,17 +164,14 @@ fn rendered_charts_get_the_verdict_of_check() {
             let is_stored = records.iter().any(|record| name(record).contains(&format!(".r{number}-{major}.")));
             let denial = output.stderr.split_once("denied the request: ").map_or("", |(_, denial)| denial);
             let agrees = is_stored == errors.is_empty() && errors.iter().all(|error| denial.contains(error));
-            assert!(
-                agrees && !output.stderr.contains("not check this"),
-                "{}: {errors:?}\n{}",
-                file.display(),
-                output.stderr
-            );
+            if !agrees || output.stderr.contains("not check this") {
+                disagreements.push(format!("{}: {errors:?}\n{}", file.display(), output.stderr));
+            }
         }
         refused += usize::from(!errors.is_empty());
     }
     println!("{} charts, of which {refused} are refused", files.len());
-    assert!(!files.is_empty());
+    assert!(!files.is_empty() && disagreements.is_empty(), "{}", disagreements.join("\n"));
 }
 
 fn of_app(namespace: &str, object: Value) -> Value {
