@@ -87,7 +87,7 @@ impl Request<'_> {
         let selection = &*analysis.selection;
         match rule {
             Rule::MissingUnhealthyPolicy => return Evidence::SpecOnly.into(),
-            Rule::ZeroBudget | Rule::OverlappingBudgets if !selection.is_empty() && !selection.has_pods() => {
+            Rule::ZeroBudget | Rule::OverlappingBudgets if selection.is_scaled_to_zero() => {
                 return Evidence::NoPods.into();
             }
             Rule::ZeroBudget => return Evidence::SpecOnly.into(),

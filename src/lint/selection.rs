@@ -99,6 +99,11 @@ impl<'a> Selection<'a> {
         !self.running.is_empty()
     }
 
+    /// Whether a workload of it is at 0 replicas, and what else it takes, such as a hook, stops no drain.
+    pub fn is_scaled_to_zero(&'a self) -> bool {
+        !self.running().any(|pods| pods.stops_a_drain()) && self.workloads.iter().any(|pods| pods.count() == 0)
+    }
+
     /// The workloads that have pods in the steady state.
     pub fn running(&'a self) -> Subset<'a> {
         self.at(&self.running)

@@ -37,6 +37,19 @@ fn with_each_helm(test: impl Fn(u8, &str)) {
 }
 
 #[test]
+fn a_zero_budget_at_no_replicas_only_warns_though_it_takes_a_hook_too() {
+    with_each_helm(|major, namespace| {
+        let hook = annotated(workload("Job", "migrate", 1), json!({"helm.sh/hook": "pre-delete"}));
+        let hook = with_pod_labels(hook, json!({"app": "web"}));
+        let chart = |replicas| [deployment("web", replicas), min_available("web", "100%"), hook.clone()];
+        let install = CLUSTER.release(major, namespace, &chart(0), "");
+        let warnings = install.helm_warnings();
+        assert!(warnings.iter().any(|warning| warning.contains("zero-budget")), "{warnings:?}");
+        CLUSTER.release(major, namespace, &chart(2), "").assert_release_refused("zero-budget");
+    });
+}
+
+#[test]
 fn a_bad_install_is_refused_with_nothing_applied_no_hook_run_and_no_revision() {
     with_each_helm(|major, namespace| {
         let hook = annotated(workload("Job", "migrate", 1), json!({"helm.sh/hook": "pre-install"}));
