@@ -50,7 +50,8 @@ fn run(Cli { command, config, connection }: Cli) -> anyhow::Result<Status> {
         Command::Explain { markdown: true, .. } => reference::markdown().into_bytes(),
         Command::Explain { rule, .. } => rule.map_or_else(reference::overview, reference::explanation).into_bytes(),
         Command::SelfTest { namespace, warns } => {
-            self_test::run(&connection.access(None), &namespace, warns)?.into_bytes()
+            let expected = if warns { self_test::Expected::DenialOrWarning } else { self_test::Expected::Denial };
+            self_test::run(&connection.access(None), &namespace, expected)?.into_bytes()
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -11,8 +11,14 @@ const NAME: &str = "drainguard-self-test";
 /// A manifest that is applied whole starts this alongside the webhook.
 const ATTEMPTS: u32 = 30;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expected {
+    Denial,
+    DenialOrWarning,
+}
+
 /// Returns the webhook's answer to a dry run of a zero budget.
-pub fn run(access: &Access, namespace: &str, warning_passes: bool) -> anyhow::Result<String> {
+pub fn run(access: &Access, namespace: &str, expected: Expected) -> anyhow::Result<String> {
     let url =
         format!("/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets/{NAME}?dryRun=All&fieldManager={NAME}");
     let spec = json!({"maxUnavailable": 0, "selector": {"matchLabels": {NAME: "none"}}, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
@@ -26,7 +32,7 @@ pub fn run(access: &Access, namespace: &str, warning_passes: bool) -> anyhow::Re
                 Err(error) if error.code() == Some(403) && names_the_rule(&error.to_string()) => {
                     return Ok(format!("{error}\n"));
                 }
-                Ok(warnings) if warning_passes && warnings.iter().any(names_the_rule) => {
+                Ok(warnings) if expected == Expected::DenialOrWarning && warnings.iter().any(names_the_rule) => {
                     return Ok(warnings.join("\n") + "\n");
                 }
                 Ok(_) => "the API server accepted it".into(),
