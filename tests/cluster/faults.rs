@@ -4,35 +4,15 @@ use serde_json::{Value, json};
 
 use crate::{
     BINARY,
-    harness::{
-        client::path,
-        control_plane::ControlPlane,
-        eventually, in_parallel,
-        manifests::*,
-        proxy::{Fault, Proxy},
-        webhook::{Options, Webhook},
-    },
-    options,
+    harness::{client::path, eventually, in_parallel, manifests::*, proxy::Fault},
+    rig::Rig,
 };
-
-struct Rig {
-    webhook: Webhook,
-    proxy: Proxy,
-    cluster: ControlPlane,
-    namespace: String,
-}
 
 impl Rig {
     /// `grows` has one replica and `shrinks` has five, until `change_unseen` swaps them.
-    fn start() -> Self {
-        let cluster = ControlPlane::start("");
-        let (proxy, namespace) = (Proxy::start(&cluster), cluster.new_namespace(json!({})));
-        cluster.create_all(
-            &namespace,
-            &[deployment("grows", 1), deployment("shrinks", 5), deployment("goes", 1), pod("old", "old")],
-        );
-        let webhook = Webhook::ready(&cluster, &Options { via: Some(proxy.url.clone()), ..options("") });
-        let rig = Self { webhook, proxy, cluster, namespace };
+    fn before_a_fault() -> Self {
+        let objects = [deployment("grows", 1), deployment("shrinks", 5), deployment("goes", 1), pod("old", "old")];
+        let rig = Self::start(|cluster, namespace| cluster.create_all(namespace, &objects));
         assert_eq!(rig.verdict("grows")["status"]["code"], 403);
         rig
     }
@@ -98,7 +78,7 @@ impl Rig {
 
 #[test]
 fn the_api_server_restarts() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     rig.cluster.stop_api_server();
     rig.await_staleness();
     rig.assert_unchecked("502");
@@ -111,7 +91,7 @@ fn the_api_server_restarts() {
 
 #[test]
 fn the_api_server_hangs() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     rig.proxy.set(Fault::Hang);
     rig.change_unseen();
     rig.assert_unchecked("did not answer in time");
@@ -127,7 +107,7 @@ fn the_api_server_hangs() {
 
 #[test]
 fn the_api_server_answers_429() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     rig.proxy.set(Fault::Throttle);
     rig.await_staleness();
     rig.change_unseen();
@@ -141,7 +121,7 @@ fn the_api_server_answers_429() {
 
 #[test]
 fn watches_expire() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     rig.proxy.set(Fault::ExpireWatches);
     rig.change_unseen();
     eventually("it has listed again", || {
@@ -153,7 +133,7 @@ fn watches_expire() {
 
 #[test]
 fn watches_go_silent() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     rig.proxy.set(Fault::SilenceWatches);
     rig.change_unseen();
     // The live read overrules an index that is not yet known to be stale.
@@ -166,7 +146,7 @@ fn watches_go_silent() {
 
 #[test]
 fn a_relist_is_cut_halfway() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     rig.proxy.set(Fault::CutLists);
     rig.await_staleness();
     rig.change_unseen();
@@ -176,7 +156,7 @@ fn a_relist_is_cut_halfway() {
 
 #[test]
 fn a_permission_is_withdrawn() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/drainguard";
     let rules = rig.cluster.get(role)["rules"].take();
     let others: Vec<_> = rules.as_array().unwrap().iter().filter(|rule| rule["apiGroups"][0] != "apps").collect();
@@ -190,7 +170,7 @@ fn a_permission_is_withdrawn() {
 
 #[test]
 fn an_undecodable_object_wedges_no_list() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     rig.cluster.install_definitions(&definitions());
     let elsewhere = rig.cluster.new_namespace(json!({}));
     rig.cluster.create_all(
@@ -212,7 +192,7 @@ fn an_undecodable_object_wedges_no_list() {
 
 #[test]
 fn a_burst_of_denials_shares_its_live_reads() {
-    let rig = Rig::start();
+    let rig = Rig::before_a_fault();
     let before = rig.proxy.live_reads();
     assert_eq!(rig.verdict("grows")["status"]["code"], 403);
     let alone = rig.proxy.live_reads() - before;

@@ -3,33 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{
-        control_plane::ControlPlane,
-        eventually, in_parallel,
-        manifests::*,
-        proxy::{Fault, Proxy},
-        webhook::{Options, Webhook},
-    },
-    options,
+    harness::{eventually, in_parallel, manifests::*, proxy::Fault},
+    rig::Rig,
 };
 
-struct Rig {
-    webhook: Webhook,
-    proxy: Proxy,
-    cluster: ControlPlane,
-    namespace: String,
-}
-
 impl Rig {
-    /// The webhook is not registered, and starts once `fill` has made the namespace's objects.
-    fn start(fill: impl FnOnce(&ControlPlane, &str)) -> Self {
-        let cluster = ControlPlane::start("");
-        let (proxy, namespace) = (Proxy::start(&cluster), cluster.new_namespace(json!({})));
-        fill(&cluster, &namespace);
-        let webhook = Webhook::ready(&cluster, &Options { via: Some(proxy.url.clone()), ..options("") });
-        Self { webhook, proxy, cluster, namespace }
-    }
-
     /// The rule of the denial or of the first warning, and the requests that the review took.
     fn try_out(&self, object: &Value) -> (String, f64) {
         let before = self.webhook.live_reads();

@@ -16,6 +16,7 @@ mod policy;
 mod protocol;
 mod races;
 mod releases;
+mod rig;
 mod rules;
 mod workloads;
 mod writers;
