@@ -9,6 +9,8 @@ use std::{
     sync::{Arc, LazyLock, OnceLock},
 };
 
+use flate2::bufread::GzDecoder;
+
 /// Several times the dump of a large cluster, and within what a `Span` can address.
 const LARGEST: u64 = 512 << 20;
 
@@ -112,6 +114,12 @@ impl File {
             return Ok(Self::new(Self::STANDARD_INPUT.into(), bytes));
         }
         Ok(Self::at(path, read_bytes(path)?))
+    }
+
+    /// What a gzipped archive holds, as one text. Tar stores its files as they are, so they can be searched.
+    pub fn read_archive(path: &Path) -> Result<Self, String> {
+        let packed = read_bytes(path)?;
+        Ok(Self::at(path, limited(&shown(path), GzDecoder::new(&packed[..]), 0)?))
     }
 
     /// Standard input or a renderer's output, which no tool can open by this name.

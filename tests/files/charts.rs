@@ -138,6 +138,19 @@ fn a_chart_that_does_not_render_fails_the_job_if_it_shows_a_budget() {
 }
 
 #[test]
+fn a_budget_in_a_packed_dependency_is_in_sight() {
+    let umbrella = format!("{}dependencies: [{{name: shop, version: 1.0.0}}]", CHART.replace("shop", "umbrella"));
+    let repository =
+        chart(".source").with(&[("all/Chart.yaml", &*umbrella), ("all/values.yaml", "shop: {replicas: 1}")]);
+    run(repository.command(programs::helm(3)).args(["package", ".source", "-d", "all/charts"]), "").success();
+    assert_eq!(verdicts(&repository.run("check all -o json")), ["web error too-few-replicas"]);
+
+    let without_helm = repository.finding_only(&[]).run("check all");
+    assert_problem(&without_helm, "so its budgets were not checked: helm is not on PATH");
+    assert_problem(&without_helm, "all/charts/shop-1.0.0.tgz");
+}
+
+#[test]
 fn piped_input_is_traced_by_its_source_comments() {
     let repository = chart("charts/web");
     let words = "template charts/web --set replicas=1 --api-versions policy/v1/PodDisruptionBudget".split(' ');

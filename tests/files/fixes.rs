@@ -119,6 +119,19 @@ fn unsafe_fixes_narrow_selectors_and_write_the_missing_budgets() {
 }
 
 #[test]
+fn the_diff_applies_to_a_file_as_windows_saves_it() {
+    let budget = "apiVersion: policy/v1beta1\nkind: PodDisruptionBudget\nmetadata: {name: web}\nspec:\n  \
+                  maxUnavailable: 1\n  selector: {matchLabels: {app: web}}";
+    let files = [("web.yaml", format!("\u{feff}{}", budget.replace('\n', "\r\n")))];
+    let (by_fix, by_hand) = (repository(&files), repository(&files));
+    let diff = by_hand.run("check . --diff").stdout;
+    run(std::process::Command::new("patch").args(["-p1", "--binary"]).current_dir(by_hand.path("")), &diff).success();
+    by_fix.run("check . --fix").success();
+    assert!(by_fix.read("web.yaml").starts_with("\u{feff}apiVersion: policy/v1\r\n"));
+    assert_eq!(by_hand.contents(), by_fix.contents());
+}
+
+#[test]
 fn what_is_not_its_to_change_is_left_and_named() {
     let twins = yaml(&[deployment("web", 3), max_unavailable("web", 1), named(max_unavailable("web", 1), "twin")]);
     let waiver = json!({"annotations": {"drainguard/allow": "zero-budget", "drainguard/reason": "by hand"}});

@@ -212,6 +212,15 @@ fn a_budget_that_cannot_be_built_fails_the_job_and_the_way_out_is_named() {
 }
 
 #[test]
+fn a_component_that_nothing_includes_and_that_needs_a_base_is_named_as_such() {
+    let component = "kind: Component\nresources: [app.yaml]\nreplicas: [{name: other, count: 3}]";
+    let repository = repository(&[("ha/kustomization.yaml", component), ("ha/app.yaml", crate::WEB)]);
+    assert_problem(&repository.run("check ."), "it is a Component that no kustomization includes");
+    repository.write(".drainguard.yaml", "check: {exclude: [ha]}");
+    repository.run("check .").success();
+}
+
+#[test]
 fn a_build_that_hangs_is_ended() {
     let repository = overlays(&web("3", "maxUnavailable: 1"), &[("prod", "")])
         .with(&[(".bin/kustomize", "#!/bin/sh\nexec /bin/sleep 600\n")]);

@@ -8,7 +8,9 @@ use std::{
     sync::Arc,
 };
 
-use crate::manifest::{File, file::read_bytes, folder_of, identity, shown};
+use encoding_rs::{Encoding, UTF_8};
+
+use crate::manifest::{file::read_bytes, folder_of, identity, shown};
 
 #[derive(Clone)]
 struct Draft {
@@ -47,9 +49,13 @@ impl Drafts {
     /// One unified diff of all, as text in UTF-8.
     pub fn diff(&self) -> String {
         let of_file = |(path, draft): (&PathBuf, &Draft)| {
-            let [old, new] = [&draft.original, &draft.edited].map(|bytes| File::at(path, bytes.to_vec()));
-            let diff = similar::TextDiff::from_lines(&old.text, &new.text);
-            diff.unified_diff().header(&format!("a/{}", old.name), &format!("b/{}", new.name)).to_string()
+            let [old, new] = [&draft.original, &draft.edited].map(|bytes| {
+                let (encoding, _) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+                // Without its byte-order marks, the diff would not apply.
+                encoding.decode_without_bom_handling(bytes).0
+            });
+            let (diff, name) = (similar::TextDiff::from_lines(&*old, &*new), shown(path));
+            diff.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string()
         };
         self.0.iter().map(of_file).collect()
     }

@@ -116,25 +116,37 @@ impl Prospect {
         Self { may_hold_a_budget: has_others, budget_in_sight: None }.with_files(own)
     }
 
-    pub fn with_files(mut self, paths: impl Iterator<Item = PathBuf>) -> Self {
-        let mut files = paths.filter_map(|path| File::read(&path).ok()).map(Arc::new);
+    pub fn with_files(mut self, mut paths: impl Iterator<Item = PathBuf>) -> Self {
         while self.budget_in_sight.is_none()
-            && let Some(file) = files.next()
+            && let Some(path) = paths.next()
         {
-            // A library's template may be named in any letter case.
-            self.may_hold_a_budget |= file.text.to_ascii_lowercase().contains("disruptionbudget");
-            self.budget_in_sight = file.find_kind(Kind::Budget.name(), &file.all()).map(|span| Place::new(&file, span));
-            // One that only includes a library's template shows it by its name.
-            let is_budgets = |stem: &str| {
-                ["pdb", "poddisruptionbudget"].contains(&stem.to_ascii_lowercase().replace('-', "").as_str())
-            };
-            if self.budget_in_sight.is_none()
-                && file.text.contains("include")
-                && file.path.as_deref().is_some_and(|path| is_yaml_named(path, is_budgets))
-            {
-                (self.may_hold_a_budget, self.budget_in_sight) = (true, Some(Place::whole(&file)));
-            }
+            let is_packed = path.extension().is_some_and(|extension| extension == "tgz");
+            let own = if is_packed { Self::of_archive(&path) } else { Self::of_file(&path) };
+            self.may_hold_a_budget |= own.may_hold_a_budget;
+            self.budget_in_sight = own.budget_in_sight;
         }
         self
+    }
+
+    fn of_file(path: &Path) -> Self {
+        let Ok(file) = File::read(path).map(Arc::new) else { return Self::default() };
+        let is_budgets =
+            |stem: &str| ["pdb", "poddisruptionbudget"].contains(&stem.to_ascii_lowercase().replace('-', "").as_str());
+        let budget_in_sight = match file.find_kind(Kind::Budget.name(), &file.all()) {
+            Some(span) => Some(Place::new(&file, span)),
+            // One that only includes a library's template shows it by its name.
+            None => (file.text.contains("include") && is_yaml_named(path, is_budgets)).then(|| Place::whole(&file)),
+        };
+        // A library's template may be named in any letter case.
+        let speaks_of_one = file.text.to_ascii_lowercase().contains("disruptionbudget");
+        Self { may_hold_a_budget: speaks_of_one || budget_in_sight.is_some(), budget_in_sight }
+    }
+
+    /// A dependency as `helm dependency build` leaves it.
+    fn of_archive(path: &Path) -> Self {
+        let has_a_budget =
+            File::read_archive(path).is_ok_and(|all| all.find_kind(Kind::Budget.name(), &all.all()).is_some());
+        let budget_in_sight = has_a_budget.then(|| Place::whole(&Arc::new(File::at(path, Vec::new()))));
+        Self { may_hold_a_budget: has_a_budget, budget_in_sight }
     }
 }

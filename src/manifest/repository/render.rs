@@ -106,6 +106,11 @@ impl Renderer<'_> {
                 let command = piped("--enable-alpha-plugins --enable-exec --enable-helm ", build);
                 format!("it needs a plugin, and none is run. If you trust it, run {command}")
             }
+            RunError::Failed(said) if build.is_component => format!(
+                "it is a Component that no kustomization includes, and it does not build alone. Include it in one, or \
+                 list it under `check.exclude` in the config. {}",
+                without_wrapper(&said, &folder).trim_end_matches('"')
+            ),
             RunError::Failed(said) => without_wrapper(&said, &folder),
         })?;
         Ok(Output { bytes, origins_from })
