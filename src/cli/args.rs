@@ -104,7 +104,7 @@ pub struct Serve {
     /// Publish a private path in this ValidatingWebhookConfiguration, and take reviews only there
     #[arg(long, value_name = "NAME")]
     pub webhook_config: Option<String>,
-    /// The Service in this namespace that the webhook configuration must name
+    /// The Service in this namespace that the webhook configuration must name, with port 443
     #[arg(long, value_name = "NAME", requires = "webhook_config")]
     pub service: Option<String>,
     /// Record an error that has stood for 30 seconds as an Event on its budget

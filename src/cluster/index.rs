@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
@@ -27,13 +27,20 @@ pub struct Indexed {
     pub mode: Option<Mode>,
     /// By name.
     pub budget_states: HashMap<Text, Arc<BudgetState>>,
-    /// Rises whenever one of those changes.
-    pub budget_changes: u64,
+    pub pending_pods: HashSet<Text>,
+    /// Rises whenever a budget's state or the Pending pods change.
+    pub state_changes: u64,
 }
 
 impl Default for Indexed {
     fn default() -> Self {
-        Self { contents: Namespace::with_checksum(), mode: None, budget_states: HashMap::default(), budget_changes: 0 }
+        Self {
+            contents: Namespace::with_checksum(),
+            mode: None,
+            budget_states: HashMap::default(),
+            pending_pods: HashSet::default(),
+            state_changes: 0,
+        }
     }
 }
 
@@ -41,7 +48,7 @@ impl Indexed {
     fn set_budget_state(&mut self, name: Text, state: BudgetState) {
         if self.budget_states.get(&name).is_none_or(|old| **old != state) {
             self.budget_states.insert(name, state.into());
-            self.budget_changes += 1;
+            self.state_changes += 1;
         }
     }
 }
@@ -167,7 +174,7 @@ impl Index {
         let entry = known.unwrap_or_else(|| self.namespaces.write().entry(namespace.into()).or_default().clone());
         let mut indexed = entry.write();
         change(Arc::make_mut(&mut indexed));
-        if indexed.contents.is_empty() && indexed.mode.is_none() {
+        if indexed.contents.is_empty() && indexed.mode.is_none() && indexed.pending_pods.is_empty() {
             self.namespaces.write().remove(namespace);
         }
     }
@@ -207,6 +214,9 @@ impl Index {
                 Some(pod) => self.write(&namespace, |indexed| indexed.contents.insert_pod(pod)),
                 None => self.write(&namespace, |indexed| indexed.contents.insert_passing_pod(&name, phase)),
             },
+            Holds::PendingPods => {
+                self.write(&namespace, |indexed| indexed.state_changes += u64::from(indexed.pending_pods.insert(name)));
+            }
             Holds::Namespaces => {
                 let mode = Mode::of_namespace(&raw.metadata.labels);
                 if let (None, Some(value)) = (mode, raw.metadata.labels.get(Mode::LABEL)) {
@@ -224,6 +234,9 @@ impl Index {
         match &source.holds {
             Holds::Objects(kind) => self.remove(namespace, &Id::new(kind.clone(), name)),
             &Holds::Pods(phase) => self.write(namespace, |indexed| indexed.contents.remove_pod(name, phase)),
+            Holds::PendingPods => {
+                self.write(namespace, |indexed| indexed.state_changes += u64::from(indexed.pending_pods.remove(name)));
+            }
             Holds::Namespaces => self.write(name, |indexed| indexed.mode = None),
             Holds::Other => {}
         }
@@ -235,12 +248,13 @@ impl Index {
     pub(super) fn sweep(&self, source: &Source, is_listed: impl Fn(&str, &str) -> bool) {
         for namespace in self.names() {
             let is_gone = |name: &&Text| !is_listed(&namespace, name);
-            let gone: Vec<Text> = self.read(&namespace, |Indexed { contents, .. }| match &source.holds {
+            let gone: Vec<Text> = self.read(&namespace, |Indexed { contents, pending_pods, .. }| match &source.holds {
                 Holds::Objects(kind) => {
                     let ids = contents.objects().map(Object::id).filter(|id| id.kind == *kind);
                     ids.map(|id| &id.name).filter(is_gone).cloned().collect()
                 }
                 &Holds::Pods(phase) => contents.pod_names(phase).filter(is_gone).cloned().collect(),
+                Holds::PendingPods => pending_pods.iter().filter(is_gone).cloned().collect(),
                 Holds::Namespaces if !is_listed("", &namespace) => vec![namespace.clone()],
                 Holds::Namespaces | Holds::Other => Vec::new(),
             });

@@ -11,6 +11,8 @@ pub(super) enum Holds {
     Objects(Kind),
     /// Metadata does not show a pod's phase, so each half of the pods has its own watch.
     Pods(Phase),
+    /// Those of the active pods that a drain evicts without asking a budget.
+    PendingPods,
     Namespaces,
     Other,
 }
@@ -32,7 +34,7 @@ const fn unwatched(api: &'static str, plural: &'static str) -> Source {
     Source { name: plural, plural, api, holds: Holds::Other }
 }
 
-static WATCHED: [Source; 14] = [
+static WATCHED: [Source; 15] = [
     objects("/apis/policy/v1", "poddisruptionbudgets", Kind::Budget),
     objects("/apis/apps/v1", "deployments", Kind::Deployment),
     objects("/apis/apps/v1", "replicasets", Kind::ReplicaSet),
@@ -46,6 +48,7 @@ static WATCHED: [Source; 14] = [
     objects("/apis/keda.sh/v1alpha1", "scaledobjects", Kind::ScaledObject),
     Source { name: "pods", plural: "pods", api: "/api/v1", holds: Holds::Pods(Phase::Active) },
     Source { name: "finished-pods", plural: "pods", api: "/api/v1", holds: Holds::Pods(Phase::Finished) },
+    Source { name: "pending-pods", plural: "pods", api: "/api/v1", holds: Holds::PendingPods },
     Source { name: "namespaces", plural: "namespaces", api: "/api/v1", holds: Holds::Namespaces },
 ];
 
@@ -113,13 +116,14 @@ impl Source {
         let fields = match self.holds {
             Holds::Pods(Phase::Active) => "status.phase!=Succeeded,status.phase!=Failed",
             Holds::Pods(Phase::Finished) => "status.phase!=Running,status.phase!=Pending,status.phase!=Unknown",
+            Holds::PendingPods => "status.phase=Pending",
             _ => "",
         };
         format!("{}?fieldSelector={}", self.path(namespace), escape(fields))
     }
 
     pub(super) fn is_metadata_only(&self) -> bool {
-        matches!(self.holds, Holds::Pods(_) | Holds::Namespaces)
+        matches!(self.holds, Holds::Pods(_) | Holds::PendingPods | Holds::Namespaces)
     }
 
     /// Hands each object to `each` as it arrives, or the reason why it could not be decoded.
@@ -133,7 +137,9 @@ impl Source {
     ) -> Result<Option<String>, ApiError> {
         let accept = if self.is_metadata_only() { METADATA_LIST } else { "application/json" };
         let (labels, limit) = (escape(query.labels), query.page.unwrap_or(500));
-        let url = format!("{}&labelSelector={labels}&limit={limit}", self.url(query.namespace));
+        // No denial rests on these, so the API server's cache may answer, and etcd is spared a pass over all pods.
+        let version = if self.holds == Holds::PendingPods { "&resourceVersion=0" } else { "" };
+        let url = format!("{}&labelSelector={labels}&limit={limit}{version}", self.url(query.namespace));
         match api.list(&url, accept, each).await {
             Err(error) if self.is_not_installed(api, &error).await => Ok(None),
             outcome => outcome.map(Some),

@@ -61,7 +61,7 @@ impl Adviser<'_, '_, '_> {
                 working.extend(alternatives.into_iter().find(|remedy| self.works(remedy, stall.budget, &plans)));
             }
         }
-        let delete = Remedy::Fix(Fix::Delete(self.simulation.budgets[stall.budget].live.budget.id.clone()));
+        let delete = Remedy::Fix(Fix::delete(self.simulation.budgets[stall.budget].live.budget));
         if working.is_empty() && self.works(&delete, stall.budget, &plans) {
             working.push(delete);
         }
@@ -287,7 +287,10 @@ impl Adviser<'_, '_, '_> {
                     workload.name
                 )
             }
-            Fix::Delete(id) => format!("kubectl delete pdb {} -n {namespace}", id.name),
+            Fix::Delete(budgets) => {
+                let names: Vec<&str> = budgets.iter().map(|id| id.name.as_str()).collect();
+                format!("kubectl delete pdb {} -n {namespace}", names.join(" "))
+            }
             _ => return None,
         })
     }

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use super::list;
 use crate::{
     model::{Autoscaler, Budget, Id, Object, Pause, Selector, Text, Threshold, UnhealthyPolicy},
     store::{Change, View},
@@ -40,12 +41,17 @@ pub enum Fix {
         /// `None` where the workload's manifest names none.
         namespace: Option<Text>,
     },
-    Delete(Id),
+    /// Of these budgets.
+    Delete(Vec<Id>),
 }
 
 impl Fix {
     pub fn threshold(threshold: Threshold) -> Self {
         Self::Spec { threshold: Some(threshold), selector: None, permits_downtime: false }
+    }
+
+    pub fn delete(budget: &Budget) -> Self {
+        Self::Delete(vec![budget.id.clone()])
     }
 
     pub fn selector(selector: Selector) -> Self {
@@ -84,7 +90,11 @@ impl Fix {
                 Autoscaler { pause: replicas.map(Pause::At), ..Autoscaler::clone(autoscaler) }.into()
             }
             Self::Add { budget, .. } => Object::Budget(budget.clone()),
-            Self::Delete(id) => return Some(Change::setting(id, None)),
+            Self::Delete(budgets) => {
+                let mut change = Change::default();
+                budgets.iter().for_each(|id| change.remove(id.clone()));
+                return Some(change);
+            }
         };
         Some(Change::setting(&changed.id().clone(), Some(changed)))
     }
@@ -206,7 +216,10 @@ impl fmt::Display for Fix {
                 write!(out, "remove {} from {}", autoscaler.pause.map_or(Pause::AT, Pause::annotation), autoscaler.id)
             }
             Self::Add { .. } => out.write_str("add a budget with maxUnavailable: 1"),
-            Self::Delete(id) => write!(out, "delete the budget {}", id.name),
+            Self::Delete(budgets) => {
+                let noun = if budgets.len() == 1 { "budget" } else { "budgets" };
+                write!(out, "delete the {noun} {}", list(budgets.iter().map(|id| &id.name)))
+            }
         }
     }
 }

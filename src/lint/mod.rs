@@ -73,7 +73,7 @@ impl<'a> Linter<'a> {
         }
         // Nothing else is known to let the drain through.
         if fixes.is_empty() && rule.doc().severity == Severity::Error {
-            fixes.push(Fix::Delete(analysis.budget.id.clone()));
+            fixes.push(Fix::delete(analysis.budget));
         }
         Finding { fixes, related, ..Finding::new(rule, severity, analysis.budget.id.clone(), problem) }
     }
@@ -126,7 +126,7 @@ impl<'a> Linter<'a> {
 
     /// Whether the fix ends the finding, keeps the budget on some pod, and brings no new error.
     fn clears(&self, analyzer: &Analyzer, before: &BudgetAnalysis, rule: Rule, fix: &Fix) -> bool {
-        if *fix == Fix::Delete(before.budget.id.clone()) {
+        if *fix == Fix::delete(before.budget) {
             return true;
         }
         if let Some(edited) = fix.edit_of(before.budget) {

@@ -19,6 +19,8 @@ pub struct Pod {
     pub owner: Id,
     pub labels: Labels,
     pub phase: Phase,
+    /// In Unix seconds.
+    pub created: i64,
 }
 
 /// Pods that no selector can tell apart, other than by their ordinal.
@@ -26,6 +28,8 @@ pub struct Pod {
 pub struct PodGroup {
     pub key: PodGroupKey,
     pub count: u32,
+    /// The creation time of the newest pod that it has had, in Unix seconds.
+    pub last_created: i64,
     /// In ascending order. Only a StatefulSet's pods have one.
     pub ordinals: SmallVec<[u32; 4]>,
 }
@@ -39,7 +43,7 @@ pub struct PodGroupKey {
 }
 
 impl From<Pod> for PodGroupKey {
-    fn from(Pod { name, owner, mut labels, phase }: Pod) -> Self {
+    fn from(Pod { name, owner, mut labels, phase, .. }: Pod) -> Self {
         if ordinal_of(&name, &owner).is_some() {
             labels = Labels::new(labels.iter().filter(|(key, _)| !well_known::BY_ORDINAL.contains(key)));
         }

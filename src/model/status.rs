@@ -78,7 +78,9 @@ pub struct BudgetStatus {
 pub struct BudgetState {
     pub uid: Text,
     pub generation: i64,
-    /// Set while its status allows no disruption.
+    /// Since when its condition `DisruptionAllowed` is false, in Unix seconds. It is so without any pod too.
+    pub disallows_since: Option<i64>,
+    /// Set while it expects pods, and too few are healthy for a disruption.
     pub spent: Option<Spent>,
     /// drainguard's own.
     pub condition: Option<Box<Drainable>>,
@@ -86,8 +88,6 @@ pub struct BudgetState {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spent {
-    /// In Unix seconds.
-    pub since: i64,
     pub current_healthy: u32,
     pub desired_healthy: u32,
     pub expected_pods: u32,

@@ -3,8 +3,8 @@
 use compact_str::{ToCompactString, format_compact};
 
 use super::{
-    Autoscaler, Id, Kind, Labels, Operator, PodGroup, ReplicasSource, Requirement, Selector, Workload, ordinal_of,
-    selector::ANY_OTHER_VALUE, well_known::*,
+    Autoscaler, Id, Kind, Labels, OldPods, Operator, PodGroup, ReplicasSource, Requirement, Selector, Workload,
+    ordinal_of, selector::ANY_OTHER_VALUE, well_known::*,
 };
 
 /// How the disruption controller and a drain treat a workload's pods.
@@ -96,6 +96,8 @@ struct Requirements<'s> {
 #[derive(Default)]
 struct LiveCount {
     any_matches: bool,
+    /// As where an operator changes a label that the template sets.
+    matches_an_updated_pod: bool,
     /// Whether a current pod differs from the template in a label that is asked about.
     differs_from_template: bool,
     current: u32,
@@ -160,7 +162,9 @@ impl<'a> WorkloadPods<'a> {
         let accepts_template = |requirement: &&Requirement| requirement.accepts(self.template_label(&requirement.key));
         let template_matches = self.template.is_some() && requirements.on_labels.iter().all(accepts_template);
         if self.template.is_none() || live.differs_from_template {
-            return PodMatch { matches_any: live.any_matches || template_matches, ..self.match_by_live_pods(&live) };
+            let matched = self.match_by_live_pods(&live);
+            let pods = matched.pods.min(self.most_with_old_labels(&requirements, &live).unwrap_or(u32::MAX));
+            return PodMatch { pods, matches_any: live.any_matches || template_matches, ..matched };
         }
 
         let first = self.workload.map_or(0, |workload| workload.first_ordinal);
@@ -192,6 +196,7 @@ impl<'a> WorkloadPods<'a> {
 
     fn count_live(&self, requirements: &Requirements) -> LiveCount {
         let mut count = LiveCount::default();
+        let revision = self.workload.and_then(|workload| workload.revision.as_deref());
         for &LivePods { group, is_current } in &self.live {
             let mut labels_match = true;
             for requirement in &requirements.on_labels {
@@ -205,12 +210,27 @@ impl<'a> WorkloadPods<'a> {
                 0
             };
             count.any_matches |= matching > 0;
+            count.matches_an_updated_pod |=
+                matching > 0 && revision.is_some() && group.key.labels.get(REVISION_HASH) == revision;
             if is_current {
                 count.current += group.count;
                 count.current_matching += matching;
             }
         }
         count
+    }
+
+    /// Where only an earlier revision of a StatefulSet matches, the pods that it adds do not.
+    fn most_with_old_labels(&self, requirements: &Requirements, live: &LiveCount) -> Option<u32> {
+        let set = self.workload.filter(|_| self.id.kind == Kind::StatefulSet && !live.matches_an_updated_pod)?;
+        let template = self.template.filter(|_| set.revision.is_some())?;
+        let refuses_template = |own: &&Requirement| template.has(&own.key) && !own.accepts(template.get(&own.key));
+        match set.old_pods {
+            _ if !requirements.on_labels.iter().any(refuses_template) => None,
+            OldPods::Replaced => None,
+            OldPods::Kept => Some(live.current_matching),
+            OldPods::KeptBelow(partition) => Some(live.current_matching.max(partition - set.first_ordinal)),
+        }
     }
 
     fn match_by_live_pods(&self, live: &LiveCount) -> PodMatch {

@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 
+use super::hold::{self, PendingPods};
 use crate::{
     cluster::Indexed,
     judge::{self, Judge},
-    lint::{self, Excuse, Finding, Linter, Mode, Rule, Settings, Severity, count, last_day_of_waiver, printable},
-    model::{Budget, BudgetState, Id, Role, SelectedPods, Spent, Text, UnhealthyPolicy, stable_hash},
+    lint::{self, Excuse, Finding, Linter, Mode, Rule, Settings, Severity, last_day_of_waiver, printable},
+    model::{BudgetState, Id, Role, SelectedPods, Spent, Text, UnhealthyPolicy, stable_hash},
     store::View,
 };
 
@@ -39,7 +40,7 @@ pub struct Judgement {
 #[derive(PartialEq, Eq)]
 struct Inputs {
     checksum: u64,
-    budget_changes: u64,
+    state_changes: u64,
     mode: Option<Mode>,
 }
 
@@ -47,15 +48,13 @@ pub struct JudgedBudget {
     pub name: Text,
     pub state: Arc<BudgetState>,
     pub findings: Box<[StandingFinding]>,
-    /// Set while it is sound, and still allows no disruption.
+    /// Set while it is sound, and still holds a pod.
     pub held: Option<Held>,
     pub waiver_ends: Option<i64>,
     /// Whether it selects pods whose owner's scale has not been read, so that an error may be missing.
     pub is_unsure: bool,
-    /// Whether its own numbers leave it room, whichever rules are turned off.
-    is_sound: bool,
-    /// Until when its own numbers left it no room, as far as this replica has seen.
-    unsound_until: i64,
+    /// Whether it is sound whichever rules are turned off, and does not wait for its pods' health.
+    has_room: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -125,13 +124,13 @@ impl JudgedBudget {
     }
 
     pub fn lets_a_drain_through(&self) -> bool {
-        self.errors().next().is_none() && self.is_sound && self.held.is_none() && !self.is_unsure
+        self.errors().next().is_none() && self.has_room && !self.is_unsure
     }
 }
 
 impl Inputs {
     fn of(indexed: &Indexed) -> Self {
-        Self { checksum: indexed.contents.checksum(), budget_changes: indexed.budget_changes, mode: indexed.mode }
+        Self { checksum: indexed.contents.checksum(), state_changes: indexed.state_changes, mode: indexed.mode }
     }
 }
 
@@ -163,13 +162,14 @@ impl Occasion<'_> {
             (Linter::at(self.settings, self.now), self.settings.exempts_namespace(self.namespace));
         let judge = Judge::of_stored(linter, self.namespace, View::of(Some(&indexed.contents).filter(|_| !is_exempt)));
         let (mut budgets, mut custom_owners) = (Vec::new(), BTreeMap::new());
+        let pending = PendingPods::of(indexed);
         for budget in judge.budgets() {
             let Some(state) = indexed.budget_states.get(&budget.id.name) else { continue };
             let judged = judge.budget(budget);
             custom_owners
                 .extend(judged.analysis.selection.custom().map(|pods| (pods.owner.id.clone(), pods.owner.live_pods())));
             let last = last.and_then(|last| last.budget(&budget.id.name)).filter(|last| last.state.uid == state.uid);
-            budgets.push(self.budget(&judge, &judged, state, last));
+            budgets.push(self.budget(&judge, &judged, state, &pending, last));
         }
         budgets.sort_unstable_by(|one, other| one.name.cmp(&other.name));
         let mut unprotected = Vec::new();
@@ -212,6 +212,7 @@ impl Occasion<'_> {
         judge: &Judge,
         judged: &judge::JudgedBudget,
         state: &Arc<BudgetState>,
+        pending: &PendingPods,
         last: Option<&JudgedBudget>,
     ) -> JudgedBudget {
         let (budget, selection, now) = (judged.analysis.budget, &judged.analysis.selection, self.now.as_second());
@@ -219,18 +220,20 @@ impl Occasion<'_> {
             judged.findings.iter().map(|own| self.finding(own, last, || judge.describe(judged, own))).collect();
         let counts = &judged.analysis.counts;
         let leaves_no_room = budget.threshold.is_zero() || counts.is_uncountable || counts.shortage.is_some();
-        let is_sound = !leaves_no_room || !selection.running().any(SelectedPods::stops_a_drain);
-        let was_unsound = last.is_some_and(|last| !last.is_sound);
-        let unsound_until = if was_unsound { now } else { last.map_or(0, |last| last.unsound_until) };
+        let has_pods_to_evict = selection.running().any(SelectedPods::stops_a_drain);
+        let shares_pods =
+            judged.analysis.overlaps.iter().any(|own| own.kind.workload().is_some() && !own.kind.is_harmless());
+        let is_sound = !shares_pods && (!leaves_no_room || !has_pods_to_evict);
 
         let lets_all_go =
             |spent: &Spent| spent.current_healthy == 0 && budget.unhealthy_policy == Some(UnhealthyPolicy::AlwaysAllow);
-        let spent = state
-            .spent
-            .filter(|spent| is_sound && !lets_all_go(spent) && selection.running().any(SelectedPods::stops_a_drain));
-        let blocked = spent.and_then(|spent| {
-            let finding = judge.outside_finding(Rule::BlockedNow, &budget.id, Some(budget), used_up(budget, spent))?;
-            let held = Held { since: spent.since.max(unsound_until), standing: Standing::of(&finding.standing) };
+        let spent = state.spent.filter(|spent| is_sound && has_pods_to_evict && !lets_all_go(spent));
+        let holds_a_pod = |spent: &Spent| spent.current_healthy > 0 || !pending.are_all_of(selection);
+        let held = spent.filter(holds_a_pod).and_then(|spent| {
+            let problem = hold::in_words(&budget.id.name, spent);
+            let finding = judge.outside_finding(Rule::BlockedNow, &budget.id, Some(budget), problem)?;
+            let since = hold::held_since(state.disallows_since?, selection, last, now);
+            let held = Held { since, standing: Standing::of(&finding.standing) };
             if now - held.since >= LONGEST_SPENT_SECONDS {
                 let (rule, severity, message) =
                     (finding.rule, finding.severity, self.words(finding.severity, || finding));
@@ -243,11 +246,10 @@ impl Occasion<'_> {
             name: budget.id.name.clone(),
             state: state.clone(),
             findings: findings.into(),
-            held: blocked,
+            held,
             waiver_ends: is_waived.then(|| end_of(last_day_of_waiver(&budget.annotations).ok()??)).flatten(),
             is_unsure: selection.custom().any(|pods| pods.owner.role == Role::Unknown),
-            is_sound,
-            unsound_until,
+            has_room: is_sound && spent.is_none(),
         }
     }
 
@@ -280,13 +282,4 @@ impl Occasion<'_> {
         let message = printable(&format!("{}: {advice}", finding.rule)).into_owned();
         message[..message.floor_char_boundary(LONGEST_MESSAGE)].into()
     }
-}
-
-fn used_up(budget: &Budget, Spent { current_healthy, desired_healthy, expected_pods, .. }: Spent) -> String {
-    format!(
-        "{} has allowed no disruption for over ten minutes: it has {} of {expected_pods}, and must keep {desired_healthy}. \
-         Bring its pods back to health; `drainguard audit` names them.",
-        budget.id.name,
-        count(current_healthy, "healthy pod"),
-    )
 }

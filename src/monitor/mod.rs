@@ -1,5 +1,6 @@
 //! Keeps judging the whole index as it changes, for the metrics, the Events, the conditions and the Reports.
 
+mod hold;
 mod judgement;
 mod owners;
 mod publish;

@@ -131,7 +131,8 @@ impl Metadata {
     pub fn into_pod(self, phase: Phase) -> Option<Pod> {
         let owner = self.pod_owner();
         let passing = self.is_being_deleted() || (owner.kind == Kind::Pod && self.hook().is_some());
-        (!passing).then(|| Pod { name: self.name().into(), owner, labels: self.labels, phase })
+        let created = self.created_at().unwrap_or_default();
+        (!passing).then(|| Pod { name: self.name().into(), owner, labels: self.labels, phase, created })
     }
 }
 

@@ -142,10 +142,9 @@ impl RawObject {
         let condition = |name| self.status.as_ref()?.conditions.iter().flatten().find(|found| found.r#type == name);
         let BudgetStatus { disruptions_allowed, current_healthy, desired_healthy, expected_pods, .. } =
             self.budget_status();
-        let refusal =
-            condition("DisruptionAllowed").filter(|found| found.reason.as_deref() == Some("InsufficientPods"));
-        let since = refusal.and_then(|found| unix_seconds(found.last_transition_time.as_deref()?));
-        let since = since.filter(|_| disruptions_allowed == 0 && expected_pods > 0);
+        let refusal = condition("DisruptionAllowed").filter(|found| found.status == "False");
+        let lacks_pods = refusal.is_some_and(|found| found.reason.as_deref() == Some("InsufficientPods"));
+        let is_spent = lacks_pods && disruptions_allowed == 0 && expected_pods > 0;
         let own = |found: &StatusCondition| Drainable {
             status: found.status.clone(),
             reason: found.reason.clone().unwrap_or_default(),
@@ -159,7 +158,8 @@ impl RawObject {
         BudgetState {
             uid: self.metadata.uid.clone().unwrap_or_default(),
             generation: self.metadata.generation.unwrap_or_default(),
-            spent: since.map(|since| Spent { since, current_healthy, desired_healthy, expected_pods }),
+            disallows_since: refusal.and_then(|found| unix_seconds(found.last_transition_time.as_deref()?)),
+            spent: is_spent.then_some(Spent { current_healthy, desired_healthy, expected_pods }),
             condition: condition(Drainable::TYPE).map(own).map(Box::new),
         }
     }

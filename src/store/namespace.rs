@@ -126,7 +126,8 @@ impl Namespace {
     }
 
     pub fn insert_pod(&mut self, pod: Pod) {
-        let (name, phase, ordinal) = (pod.name.clone(), pod.phase, ordinal_of(&pod.name, &pod.owner));
+        let (name, phase, created) = (pod.name.clone(), pod.phase, pod.created);
+        let ordinal = ordinal_of(&pod.name, &pod.owner);
         let key = PodGroupKey::from(pod);
         if self.is_in_group(&name, &key) {
             return;
@@ -135,18 +136,23 @@ impl Namespace {
         self.toggle((name.as_str(), &key));
         let slot = self.groups.find(&key).unwrap_or_else(|| {
             let tags: Vec<Tag> = Tag::of_pods(&key.owner, &key.labels).chain([Tag::refers_to(&key.owner)]).collect();
-            self.groups.insert(PodGroup { key, count: 0, ordinals: SmallVec::new() }, &tags)
+            self.groups.insert(PodGroup { key, count: 0, last_created: created, ordinals: SmallVec::new() }, &tags)
         });
         let group = self.groups.at_mut(slot);
         group.count += 1;
+        group.last_created = group.last_created.max(created);
         if let Some(ordinal) = ordinal {
             group.ordinals.insert(group.ordinals.partition_point(|&other| other < ordinal), ordinal);
         }
         self.pods_in_mut(phase).insert(name, Some(slot));
     }
 
+    pub fn group_of(&self, pod_name: &str, phase: Phase) -> Option<&PodGroup> {
+        self.pods_in(phase).get(pod_name).copied().flatten().map(|slot| self.groups.at(slot))
+    }
+
     fn is_in_group(&self, pod_name: &str, key: &PodGroupKey) -> bool {
-        self.pods_in(key.phase).get(pod_name).copied().flatten().is_some_and(|slot| self.groups.at(slot).key == *key)
+        self.group_of(pod_name, key.phase).is_some_and(|group| group.key == *key)
     }
 
     /// Whether it has this pod, with the same owner, labels and phase.

@@ -28,6 +28,7 @@ use crate::cluster::{self, Api, ApiError};
 const CONFIGURATIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 const AS_DRAINGUARD: &str = "fieldManager=drainguard";
 const PATH_PREFIX: &str = "/validate/";
+const SERVICE_PORT: i32 = 443;
 /// The path, and then the bundle.
 const STEPS_TO_PUBLISH: u64 = 2;
 const LONGEST_WAIT_SECONDS: i64 = 60;
@@ -107,14 +108,15 @@ impl Publisher {
         Ok(config)
     }
 
-    /// Whether the API server sends budgets, to the path that is served, and has a CA to trust.
+    /// Whether the API server sends budgets, to the port and path that are served, and has a CA to trust.
     fn is_complete(&self, config: &Configuration) -> bool {
         let webhooks = || config.webhooks.iter().flatten();
         let mut resources = webhooks()
             .flat_map(|webhook| webhook.rules.iter().flatten())
             .flat_map(|rule| rule.resources.iter().flatten());
         let is_reachable = |client: &WebhookClientConfig| {
-            let path = client.service.as_ref().and_then(|service| service.path.as_ref());
+            let is_our_port = |own: &&ServiceReference| self.service.is_none() || own.port == Some(SERVICE_PORT);
+            let path = client.service.as_ref().filter(is_our_port).and_then(|service| service.path.as_ref());
             path.is_some_and(|path| self.credentials.admits(path)) && client.ca_bundle.is_some()
         };
         resources.any(|name| name == "poddisruptionbudgets" || name == "*")
@@ -260,8 +262,8 @@ fn new_path() -> anyhow::Result<String> {
 
 /// Only a hint to look again. Without it, a change is seen within a minute.
 async fn notify_of_changes(api: &Api, collection: &str, name: &str, changed: &Notify) {
-    // No bookmarks: with them and no version this is a streaming list, which an older etcd cannot serve.
-    let url = format!("{collection}?fieldSelector=metadata.name%3D{name}");
+    // Without a version, the API server waits for its cache to catch up, which an older etcd never confirms.
+    let url = format!("{collection}?fieldSelector=metadata.name%3D{name}&resourceVersion=0");
     let mut was_failing = false;
     loop {
         let outcome =

@@ -197,6 +197,25 @@ fn check_lays_files_over_the_cluster_and_changes_nothing() {
 }
 
 #[test]
+fn more_replicas_are_no_fix_where_new_pods_lack_the_old_label() {
+    let set = |version, replicas| {
+        let set = with_pod_labels(workload("StatefulSet", "web", replicas), json!({"version": version}));
+        with_spec(set, json!({"updateStrategy": {"type": "OnDelete"}}))
+    };
+    let namespace =
+        namespace_with(&[set("1", 2), with_spec(min_available("web", 2), selecting(json!({"version": "1"})))]);
+    CLUSTER.await_pods(&namespace, 2);
+    let url = path(&namespace, &set("2", 2));
+    CLUSTER.patch(&url, set("2", 2));
+    eventually("the controller has seen it", || CLUSTER.get(&url)["status"]["observedGeneration"] == 2);
+    let audit = drainguard(&CLUSTER, &format!("audit -n {namespace} -o json"), "").json();
+    let message = audit["findings"][0]["message"].as_str().unwrap();
+    assert!(message.ends_with("2 replicas. Use maxUnavailable: 1."), "{message}");
+    let grown = drainguard(&CLUSTER, &format!("check --cluster -n {namespace} -o json -"), &yaml(&[set("2", 3)]));
+    assert!(table(&grown.json(), &["severity", "rule"]).contains(&"error too-few-replicas".into()), "{grown:?}");
+}
+
+#[test]
 fn present_errors_show_in_the_metrics_and_go_when_fixed() {
     let series = |namespace: &str| {
         format!(

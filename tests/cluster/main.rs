@@ -12,6 +12,7 @@ mod custom;
 mod faults;
 mod helm;
 mod helm_records;
+mod holds;
 mod load;
 mod outputs;
 mod placement;

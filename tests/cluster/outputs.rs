@@ -49,7 +49,7 @@ fn writes(cluster: &ControlPlane) -> Vec<Value> {
         .collect()
 }
 
-fn replica(cluster: &ControlPlane, flags: &str, config: &str) -> Webhook {
+pub fn replica(cluster: &ControlPlane, flags: &str, config: &str) -> Webhook {
     Webhook::ready(cluster, &Options { flags, ..options(config) })
 }
 
@@ -68,7 +68,7 @@ fn lead_for_a_while(cluster: &ControlPlane, flags: &str, seconds: u64) -> Webhoo
 }
 
 /// Each as `budget type reason count`.
-fn events(cluster: &ControlPlane, namespace: &str) -> Vec<String> {
+pub fn events(cluster: &ControlPlane, namespace: &str) -> Vec<String> {
     let line = |event: &Value| {
         format!("{} {} {} {}", event["involvedObject"]["name"], event["type"], event["reason"], event["count"])
     };
@@ -78,7 +78,7 @@ fn events(cluster: &ControlPlane, namespace: &str) -> Vec<String> {
     lines
 }
 
-fn stored_events(cluster: &ControlPlane, namespace: &str) -> Vec<Value> {
+pub fn stored_events(cluster: &ControlPlane, namespace: &str) -> Vec<Value> {
     cluster.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector=source=drainguard"))
 }
 
@@ -90,11 +90,11 @@ fn waiver(until: &str) -> Value {
     json!({"annotations": {"drainguard/allow": "too-few-replicas", "drainguard/reason": "by hand", "drainguard/until": until}})
 }
 
-fn scale(cluster: &ControlPlane, namespace: &str, app: &str, replicas: u32) {
+pub fn scale(cluster: &ControlPlane, namespace: &str, app: &str, replicas: u32) {
     cluster.patch(&path(namespace, &deployment(app, 0)), json!({"spec": {"replicas": replicas}}));
 }
 
-fn ago(minutes: i64) -> Timestamp {
+pub fn ago(minutes: i64) -> Timestamp {
     Timestamp::now() - SignedDuration::from_mins(minutes)
 }
 
@@ -156,6 +156,24 @@ fn an_error_that_stands_is_one_event_through_restarts_until_it_is_mended() {
 }
 
 #[test]
+fn an_overlap_that_is_lowered_to_a_warning_is_not_mended() {
+    let cluster = &ControlPlane::start("");
+    let namespace = cluster.new_namespace(json!({}));
+    let second = named(max_unavailable("web", 1), "second");
+    cluster.create_all(&namespace, &[deployment("web", 3), max_unavailable("web", 1), second.clone()]);
+    let strict = replica(cluster, "--events", "");
+    let warnings = ["second Warning OverlappingBudgets 1", "web Warning OverlappingBudgets 1"];
+    eventually("both have their Event", || events(cluster, &namespace) == warnings);
+    stop(strict);
+    let lenient = replica(cluster, "--events", "rules: {overlapping-budgets: warning}");
+    eventually("it leads", || lenient.total("drainguard_leader") == 1.0);
+    sleep(Duration::from_secs(3));
+    assert_eq!(events(cluster, &namespace), warnings);
+    cluster.delete(&path(&namespace, &second)).success();
+    eventually("the other is mended", || events(cluster, &namespace).contains(&"web Normal Mended 1".into()));
+}
+
+#[test]
 fn events_are_paced_and_a_namespace_with_many_holds_up_no_other() {
     let cluster = &audited("");
     let [crowded, quiet] = [(); 2].map(|()| cluster.new_namespace(json!({})));
@@ -174,46 +192,6 @@ fn events_are_paced_and_a_namespace_with_many_holds_up_no_other() {
         .collect();
     assert!((2..600).contains(&events(cluster, &crowded).len()));
     assert!(times.windows(2).all(|pair| pair[0].duration_until(pair[1]).as_millis() >= 100));
-}
-
-#[test]
-fn a_sound_budget_that_unhealthy_pods_hold_gets_a_series_and_after_ten_minutes_an_event() {
-    let cluster = &ControlPlane::start("");
-    let namespace = cluster.new_namespace(json!({}));
-    let set_status = |app: &str, healthy: u32, since: Timestamp| {
-        let (allowed, reason) = if healthy == 3 { ("True", "SufficientPods") } else { ("False", "InsufficientPods") };
-        let condition = json!({"type": "DisruptionAllowed", "status": allowed, "reason": reason, "message": "", "lastTransitionTime": format!("{since:.0}")});
-        let status = json!({"disruptionsAllowed": healthy / 3, "currentHealthy": healthy, "desiredHealthy": 2, "expectedPods": 3, "conditions": [condition]});
-        cluster.patch(&format!("{}/status", path(&namespace, &budget(app, json!({})))), json!({"status": status}));
-    };
-    let nearly = ago(10) + SignedDuration::from_secs(20);
-    for (app, healthy, since) in
-        [("held", 2, nearly), ("rolling", 2, ago(1)), ("all-down", 0, ago(60)), ("fine", 3, ago(60))]
-    {
-        cluster.create_all(&namespace, &[deployment(app, 3), min_available(app, 2)]);
-        set_status(app, healthy, since);
-    }
-    let replica = replica(cluster, "--events", "");
-    eventually("the Event is there", || events(cluster, &namespace) == ["held Warning BlockedNow 1"]);
-    assert!(
-        stored_events(cluster, &namespace)[0]["message"]
-            .as_str()
-            .unwrap()
-            .contains("it has 2 healthy pods of 3, and must keep 2")
-    );
-    let since = |app| {
-        replica.total(&format!("drainguard_budget_blocked_since_timestamp_seconds{{namespace=\"{namespace}\",budget=\"{app}\",standing=\"open\"}}"))
-    };
-    assert!(
-        since("held") == nearly.as_second() as f64
-            && since("rolling") > 0.0
-            && since("all-down") + since("fine") == 0.0
-    );
-    assert_eq!(replica.total("drainguard_budget_error"), 0.0);
-    set_status("held", 3, ago(0));
-    eventually("it is mended", || {
-        events(cluster, &namespace) == ["held Normal Mended 1", "held Warning BlockedNow 1"] && since("held") == 0.0
-    });
 }
 
 #[test]
@@ -403,6 +381,8 @@ fn metrics_show_the_registration_the_mode_and_waivers_and_can_leave_names_out() 
         .iter_mut()
         .for_each(|own| own["clientConfig"]["caBundle"] = json!(bundle));
     cluster.create("", &configuration).success();
+    // A write of another kind leaves the API server's cache of this one behind an older etcd's revision.
+    cluster.new_namespace(json!({}));
     let anonymous = replica(cluster, "--no-budget-names --webhook-config=drainguard --service=drainguard", "");
     let becomes = |state: u8| {
         eventually("the metric follows", || {
@@ -410,8 +390,10 @@ fn metrics_show_the_registration_the_mode_and_waivers_and_can_leave_names_out() 
         })
     };
     becomes(1);
+    sleep(Duration::from_secs(4));
     for operation in [
         json!({"op": "replace", "path": "/webhooks/1/clientConfig/service/name", "value": "other"}),
+        json!({"op": "replace", "path": "/webhooks/0/clientConfig/service/port", "value": 8443}),
         json!({"op": "remove", "path": "/webhooks/0"}),
         Value::Null,
     ] {

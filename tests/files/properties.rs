@@ -74,15 +74,19 @@ fn a_layer_of_writes_gives_the_findings_of_the_stored_writes() {
 
 /// Edits the manifests as a user would: by the YAML that the report shows.
 fn apply(objects: &[Value], subject: &Id, fix: &Fix) -> String {
+    let is_the_object = |id: &Id, object: &Value| object["kind"] == id.kind.to_string() && name(object) == id.name;
     let target = match fix {
         Fix::Add { .. } => return format!("{}---\n{}", yaml(objects), fix.yaml().unwrap()),
-        Fix::Replicas { workload: id, .. } | Fix::Delete(id) => id,
+        Fix::Delete(budgets) => {
+            let is_kept = |object: &&Value| !budgets.iter().any(|id| is_the_object(id, object));
+            return yaml(&objects.iter().filter(is_kept).cloned().collect::<Vec<_>>());
+        }
+        Fix::Replicas { workload, .. } => workload,
         Fix::Floor { autoscaler, .. } | Fix::Pause { autoscaler, .. } => &autoscaler.id,
         Fix::Spec { .. } | Fix::AllowUnhealthy => subject,
     };
-    let is_target = |object: &Value| object["kind"] == target.kind.to_string() && name(object) == target.name;
-    let (edited, others): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(is_target);
-    let Some(change) = fix.yaml() else { return yaml(&others) };
+    let (edited, others): (Vec<_>, Vec<_>) = objects.iter().cloned().partition(|object| is_the_object(target, object));
+    let change = fix.yaml().unwrap();
     let mut old = edited[0].clone();
     if let Fix::Pause { .. } = fix {
         // As in a merge patch, null removes an annotation.

@@ -13,6 +13,15 @@ fn expect(objects: &[Value], expected: &[&str]) -> String {
 }
 
 #[test]
+fn a_budget_under_two_catch_alls_is_not_the_one_to_delete() {
+    let catch_all = |name| with_spec(max_unavailable(name, 1), json!({"selector": {"matchLabels": null}}));
+    let objects = [deployment("api", 3), max_unavailable("api", 1), catch_all("all"), catch_all("every")];
+    let expected = ["api", "all", "every"].map(|name| format!("{name} error overlapping-budgets"));
+    let message = expect(&objects, &expected.each_ref().map(String::as_str));
+    assert!(message.ends_with("can never be evicted. Delete the budgets all and every."), "{message}");
+}
+
+#[test]
 fn what_the_api_server_would_refuse() {
     let expression = |expression: Value| json!({"maxUnavailable": 1, "selector": {"matchExpressions": [expression]}});
     for (spec, cause) in [

@@ -1,7 +1,7 @@
 use super::{Check, Diagnosis, Doc, Weight};
 use crate::{
     lint::{BudgetAnalysis, Fix, OverlapKind, Severity, list},
-    model::{Operator, Requirement, Selector},
+    model::{Budget, Operator, Requirement, Selector},
 };
 
 pub const DOC: Doc = Doc {
@@ -13,6 +13,9 @@ pub const DOC: Doc = Doc {
     example: "# Another budget selects app: web, and an empty selector takes every pod.\nspec:\n  maxUnavailable: 1\n  selector: {}",
     check: Some(Check { fires, diagnose }),
 };
+
+/// As many as a sentence names.
+const MOST_DELETED: usize = 3;
 
 fn fires(analysis: &BudgetAnalysis) -> Option<Weight> {
     // The worst comes first.
@@ -34,15 +37,25 @@ fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
         Some(OverlapKind::Around) => format!("{name} will also select any pod that falls under {others}"),
         _ => format!("{name} shares pods of {} with {others}", list(&shared)),
     };
-    let delete_the_other = match &analysis.overlaps[..] {
-        [only] => vec![Fix::Delete(only.other.id.clone())],
-        _ => Vec::new(),
+    let (delete_it, delete_the_others) = (Fix::delete(analysis.budget), Fix::Delete(other_ids().collect()));
+    let deletions = match analysis.overlaps.len() {
+        1 => vec![vec![delete_it], vec![delete_the_others]],
+        // Without this budget, those would still overlap on its pods.
+        ..=MOST_DELETED if analysis.overlaps.iter().all(|overlap| is_wider(overlap.other, analysis.budget)) => {
+            vec![vec![delete_the_others]]
+        }
+        _ => vec![vec![delete_it]],
     };
     Diagnosis {
         problem: format!("{overlap}, and a pod under two budgets can never be evicted."),
         related: other_ids().chain(shared.into_iter().cloned()).collect(),
-        options: vec![narrower(analysis), vec![Fix::Delete(analysis.budget.id.clone())], delete_the_other],
+        options: [vec![narrower(analysis)], deletions].concat(),
     }
+}
+
+fn is_wider(one: &Budget, other: &Budget) -> bool {
+    let selectors = one.selector.as_ref().zip(other.selector.as_ref());
+    selectors.is_some_and(|(outer, inner)| inner.lies_inside(outer) && !outer.lies_inside(inner))
 }
 
 /// Selectors that leave out the pods which the other budgets name by one label.

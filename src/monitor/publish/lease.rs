@@ -60,7 +60,13 @@ impl Lease {
         }
         let outcome = timeout(LONGEST_WAIT, self.changed()).await.ok()?;
         Some(outcome.unwrap_or_else(|error| {
-            self.health.failed(Output::Lease, &error);
+            match error {
+                // Its own text is a dump of the whole answer.
+                LeaseManagerError::KubeError(kube::Error::Api(status)) => {
+                    self.health.failed(Output::Lease, &status.message);
+                }
+                other => self.health.failed(Output::Lease, &other),
+            }
             // A new one creates the Lease again, and reports afresh who holds it.
             self.manager = None;
             false
