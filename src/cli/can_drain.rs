@@ -142,7 +142,7 @@ fn probe(access: &Access, cluster: &Surveyed, nodes: &[Node], request: &mut Requ
     for (namespace, found) in &cluster.namespaces {
         let on_nodes =
             found.pods.iter().zip(&found.pod_details).filter(|(pod, _)| drained.contains(pod.status.node.as_str()));
-        let evicted = on_nodes.filter(|(pod, details)| request.drain.drainer.evicts(&pod.status, details));
+        let evicted = on_nodes.filter(|(pod, details)| request.drain.evicts(found, &pod.status, details));
         pods.extend(evicted.map(|(pod, _)| (namespace, &pod.status.name)));
     }
     let progress = progress_bar("trying evictions", pods.len())?;

@@ -29,7 +29,7 @@ pub fn survey<T>(
 ) -> anyhow::Result<(T, Surveyed)> {
     runtime()?.block_on(async {
         let api = access.patient().await?;
-        let style = ProgressStyle::with_template("{spinner} reading the cluster: {human_pos} objects")?;
+        let style = ProgressStyle::with_template("{spinner} objects read from the cluster: {human_pos}")?;
         let progress = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
         progress.tick();
         let count = || progress.inc(1);

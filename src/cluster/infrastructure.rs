@@ -23,14 +23,15 @@ impl Survey<'_> {
             let terms = pod.scheduling.pod_affinity.iter().chain(&pod.scheduling.pod_anti_affinity);
             terms.filter_map(|term| term.pods.namespace_selector.as_ref()).any(|own| !own.requirements().is_empty())
         });
-        let (storage, namespace_labels, autoscalers, has_autoscaler_status, ()) = futures::join!(
+        let (storage, namespace_labels, autoscalers, has_autoscaler_status, replacements, ()) = futures::join!(
             async { if has_claims { self.read_storage().await } else { Some(Storage::default()) } },
             async { if selects_namespaces { self.read_namespace_labels().await } else { None } },
             self.read_autoscalers(),
             self.has_autoscaler_status(),
+            self.read_replacements(),
             self.read_selected_scales(),
         );
-        Infrastructure { nodes, storage, namespace_labels, autoscalers, has_autoscaler_status }
+        Infrastructure { nodes, storage, namespace_labels, autoscalers, has_autoscaler_status, replacements }
     }
 
     /// `None` where they cannot be listed.

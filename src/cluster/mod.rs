@@ -11,6 +11,7 @@ mod kubeconfig;
 mod live;
 mod needs;
 mod probe;
+mod revisions;
 mod rounds;
 mod scale;
 mod source;

@@ -56,7 +56,7 @@ pub struct Survey<'a> {
     pub(super) api: &'a Api,
     /// Is called for each object that has been read.
     progress: &'a dyn Fn(),
-    found: RefCell<Surveyed>,
+    pub(super) found: RefCell<Surveyed>,
     /// Set where the details of pods are kept.
     shared: RefCell<Option<SharedDetails>>,
 }
@@ -210,10 +210,12 @@ impl<'a> Survey<'a> {
         let namespace = Text::new(raw.metadata.namespace().unwrap_or_default());
         let status = (*kind == Kind::Budget).then(|| (raw.metadata.name().into(), raw.budget_status()));
         let (template_node, is_ordered) = (raw.template_node().cloned(), raw.starts_pods_in_order());
+        let creation_failure = raw.creation_failure();
         if let Some(Stored { object, version }) = raw.into_stored(kind)? {
             self.within(&namespace, |found| {
                 found.template_nodes.extend(template_node.map(|node| (object.id().clone(), node)));
                 found.ordered_sets.extend(is_ordered.then(|| object.id().clone()));
+                found.creation_failures.extend(creation_failure.map(|message| (object.id().clone(), message)));
                 found.budget_status.extend(status);
                 found.contents.insert(object, version);
             });

@@ -3,18 +3,18 @@
 use serde_json::json;
 
 use super::{
-    Cluster, Plan,
+    Cluster, Plan, Upgrade,
     cause::Cause,
     explain::Explainer,
-    held::{healing, sentence},
+    held::{ADMIT_PODS, healing, sentence},
     roster::{Counting, Health, State},
     run::{Purpose, run},
     simulation::Simulation,
-    stall::{Loss, Stall},
+    stall::Stall,
 };
 use crate::{
     lint::{Fix, count},
-    model::{Amount, Budget, Condition, Id, Kind, Readiness, Text, Threshold, UnhealthyPolicy},
+    model::{Amount, Budget, Condition, Id, Kind, Text, Threshold, UnhealthyPolicy},
     store::View,
 };
 
@@ -30,6 +30,7 @@ enum Remedy {
     Uncordon(usize),
     /// Like these.
     AddNodes(Vec<usize>),
+    NoSurge,
 }
 
 pub struct Adviser<'v, 'a, 'c> {
@@ -61,7 +62,11 @@ impl Adviser<'_, '_, '_> {
                 working.extend(alternatives.into_iter().find(|remedy| self.works(remedy, stall.budget, &plans)));
             }
         }
-        let delete = Remedy::Fix(Fix::delete(self.simulation.budgets[stall.budget].live.budget));
+        let live = self.simulation.budgets[stall.budget].live;
+        if working.is_empty() && live.creation_failure.is_some() {
+            return cause.fix = ADMIT_PODS.into();
+        }
+        let delete = Remedy::Fix(Fix::delete(live.budget));
         if working.is_empty() && self.works(&delete, stall.budget, &plans) {
             working.push(delete);
         }
@@ -75,6 +80,11 @@ impl Adviser<'_, '_, '_> {
         let (namespace, names) = (first.namespace, &first.seen.budgets);
         cause.fix = "Narrow or delete budgets until one is left, and forecast again.".into();
         let [one, other] = &names[..] else { return };
+        let selector = |name| self.cluster.namespaces[namespace].budgets.get(name)?.budget.selector.as_ref();
+        let is_wider =
+            |outer, inner| selector(inner).zip(selector(outer)).is_some_and(|(own, wide)| own.lies_inside(wide));
+        // The narrower one is more likely the workload's own.
+        let (one, other) = if is_wider(one, other) && !is_wider(other, one) { (other, one) } else { (one, other) };
         for (deleted, kept) in [(other, one), (one, other)] {
             let Some(budget) = self.simulation.budget_named(namespace, kept) else { continue };
             let before: Vec<_> = pods.iter().map(|&pod| self.simulation.pods[pod].clone()).collect();
@@ -95,10 +105,12 @@ impl Adviser<'_, '_, '_> {
     fn remedies(&self, stall: &Stall, plan: &Plan) -> Vec<Vec<Remedy>> {
         let budget = &self.simulation.budgets[stall.budget];
         let mut remedies = vec![Vec::from_iter((!budget.live.unhealthy_pods.is_empty()).then_some(Remedy::Heal))];
-        if let Some(Loss::Unplaced { .. }) = stall.loss {
+        if let Some(pod) = stall.pod_without_a_node() {
+            remedies.extend(plan.upgrade.is_some_and(|upgrade| upgrade.surge > 0).then(|| vec![Remedy::NoSurge]));
             let nodes = self.simulation.layout.nodes.real().iter().enumerate();
-            let cordoned = nodes.filter(|(number, node)| {
-                node.is_cordoned && node.readiness == Readiness::Ready && plan.step_of(*number).is_none()
+            let reach = self.simulation.layout.reach(self.simulation.next_shape(pod));
+            let cordoned = nodes.filter(|&(number, node)| {
+                node.is_cordoned && reach[number] && plan.step_of(number).is_none_or(|step| step > stall.step)
             });
             remedies.push(cordoned.take(MOST_TRIED as usize).map(|(number, _)| Remedy::Uncordon(number)).collect());
             let held_on = stall.held.iter().map(|held| held.node).filter(|&node| !plan.replaces(node)).take(1);
@@ -147,6 +159,10 @@ impl Adviser<'_, '_, '_> {
     }
 
     fn works(&mut self, remedy: &Remedy, budget: usize, plans: &[&Plan]) -> bool {
+        if let Remedy::NoSurge = remedy {
+            let in_place = Some(Upgrade { surge: 0, max_unavailable: 1 });
+            return plans.iter().all(|plan| !self.stalls(budget, &Plan::new(&Vec::from_iter(plan.nodes()), in_place)));
+        }
         let before = self.simulation.budgets[budget].clone();
         let checkpoint = self.simulation.checkpoint(&before.pods);
         let pods: Vec<_> = before.pods.iter().map(|&pod| self.simulation.pods[pod].clone()).collect();
@@ -177,6 +193,7 @@ impl Adviser<'_, '_, '_> {
             Remedy::AddNodes(nodes) => {
                 simulation.scheduler.nodes.present.extend(nodes.iter().map(|&node| simulation.layout.nodes.twin(node)))
             }
+            Remedy::NoSurge => {}
             Remedy::Heal => {
                 for pod in pods {
                     if let (Some(node), Condition::Unready | Condition::Pending) =
@@ -230,8 +247,10 @@ impl Adviser<'_, '_, '_> {
     fn in_words(&self, remedy: &Remedy, budget: usize) -> String {
         let name = |node: usize| &self.simulation.layout.nodes.get(node).name;
         match remedy {
+            Remedy::Fix(fix @ Fix::Delete(_)) => format!("{fix}, which permits an outage"),
             Remedy::Fix(fix) => self.through_autoscaler(fix, budget).to_string(),
-            Remedy::Heal => healing(self.simulation.budgets[budget].live),
+            Remedy::NoSurge => "upgrade the nodes in place (--surge 0)".into(),
+            Remedy::Heal => healing(self.simulation.budgets[budget].live, &self.explainer.lost_nodes),
             Remedy::Uncordon(node) => format!("uncordon {}", name(*node)),
             Remedy::AddNodes(nodes) if nodes.len() == 1 => format!("add a node like {}", name(nodes[0])),
             Remedy::AddNodes(nodes) => format!("add {} like the drained ones", count(nodes.len(), "node")),
@@ -266,7 +285,7 @@ impl Adviser<'_, '_, '_> {
             Remedy::Uncordon(node) => {
                 return Some(format!("kubectl uncordon {}", self.simulation.layout.nodes.get(*node).name));
             }
-            Remedy::Heal | Remedy::AddNodes(_) => return None,
+            Remedy::Heal | Remedy::AddNodes(_) | Remedy::NoSurge => return None,
         };
         Some(match &fix {
             Fix::Spec { threshold: Some(threshold), selector: None, .. } => {

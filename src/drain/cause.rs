@@ -27,6 +27,8 @@ pub enum Reason {
     ResourceClaims,
     Volumes,
     NamespaceLabels,
+    NewTemplate,
+    RefusedPods,
     Recovery,
     NotObserved,
     Preemption,

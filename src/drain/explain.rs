@@ -21,7 +21,7 @@ use crate::{
 
 pub struct Explainer<'e, 'c> {
     cluster: &'e Cluster<'c>,
-    lost_nodes: HashSet<&'e str>,
+    pub lost_nodes: HashSet<&'e str>,
     /// The twins that a node autoscaler might add, and its name.
     node_autoscaler: Option<(NodeSet, &'static str)>,
 }
@@ -49,7 +49,7 @@ impl<'e, 'c> Explainer<'e, 'c> {
     /// The node autoscaler that might add a node for the pod.
     pub fn node_autoscaler_for(&self, simulation: &Simulation, pod: usize) -> Option<&'static str> {
         let (twins, name) = self.node_autoscaler.as_ref()?;
-        (!twins.is_disjoint(simulation.layout.reach(simulation.shape(pod)))).then_some(name)
+        (!twins.is_disjoint(simulation.layout.reach(simulation.next_shape(pod)))).then_some(name)
     }
 
     pub fn objection(&self, simulation: &Simulation, plan: &Plan, risk: &Risk) -> Objection {
@@ -62,11 +62,21 @@ impl<'e, 'c> Explainer<'e, 'c> {
         if let Some(how) = operators::way_out(self.cluster, simulation, plan, stall) {
             return then(Reason::Operator, format!("It waits for its operator: {how}."));
         }
-        if let (Reason::NoOtherNode, Some(Loss::Unplaced { pod, .. })) = (cause.reason, &stall.loss) {
-            if let Some(Unweighed::OtherScheduler(name)) = &simulation.shape(*pod).unweighed {
-                return then(Reason::OtherScheduler, format!("But {name} places it, and may have rules of its own."));
+        let is_flawed = matches!(cause.reason, Reason::NoRoom | Reason::SyncFailed);
+        if let Some(pod) = stall.pod_without_a_node().filter(|_| !is_flawed) {
+            match &simulation.next_shape(pod).unweighed {
+                Some(Unweighed::OtherScheduler(name)) => {
+                    return then(
+                        Reason::OtherScheduler,
+                        format!("But {name} places it, and may have rules of its own."),
+                    );
+                }
+                Some(Unweighed::UnreadTemplate) => {
+                    return then(Reason::NewTemplate, "But it has a new template, which could not be read.".into());
+                }
+                _ => {}
             }
-            if let Some(name) = self.node_autoscaler_for(simulation, *pod) {
+            if let Some(name) = self.node_autoscaler_for(simulation, pod) {
                 return then(Reason::NodeAutoscaler, format!("It finishes only if {name} adds a node."));
             }
         }
@@ -141,7 +151,11 @@ fn loss_in_words(simulation: &Simulation, budget: &Budget, loss: &Loss) -> Cause
                 format!("{needs}, and its StatefulSet does not make {name} again while an earlier pod is not Ready."),
             )
         }
-        Loss::NotReplaced => Cause::new(
+        Loss::NotReplaced { pod } if simulation.pods[*pod].status().owner.kind == Kind::StatefulSet => Cause::new(
+            Reason::NotReplaced,
+            format!("{needs}, and those that go first come back with labels that it does not select."),
+        ),
+        Loss::NotReplaced { .. } => Cause::new(
             Reason::NotReplaced,
             format!("{needs}, and nothing replaces the pods without a controller that go first."),
         ),
@@ -156,7 +170,7 @@ fn doubt(simulation: &Simulation, plan: &Plan, risk: &Risk) -> Cause {
     let waits = |reason, what: &str| {
         Cause::new(reason, format!("{needs}, so the drain waits for replacements, whose place depends on {what}."))
     };
-    match budget.pods.iter().filter(moves).find_map(|&pod| simulation.shape(pod).unweighed.as_ref()) {
+    match budget.pods.iter().filter(moves).find_map(|&pod| simulation.next_shape(pod).unweighed.as_ref()) {
         Some(Unweighed::OtherScheduler(name)) => waits(Reason::OtherScheduler, &format!("the scheduler {name}")),
         Some(Unweighed::ResourceClaims) => waits(Reason::ResourceClaims, "their resource claims"),
         Some(Unweighed::UnreadVolume) => waits(Reason::Volumes, "volumes that could not be read"),
@@ -165,6 +179,13 @@ fn doubt(simulation: &Simulation, plan: &Plan, risk: &Risk) -> Cause {
         Some(Unweighed::NamespaceLabels) => {
             waits(Reason::NamespaceLabels, "labels of namespaces that could not be read")
         }
+        Some(Unweighed::UnreadTemplate) => waits(Reason::NewTemplate, "a new template that could not be read"),
+        Some(Unweighed::RefusedPods(message)) => Cause::new(
+            Reason::RefusedPods,
+            format!(
+                "{needs}, so the drain waits for replacements, and the API server refuses new pods now: {message}."
+            ),
+        ),
         None if risk.certainty == Certainty::DependsOnPreemption => Cause::new(
             Reason::Preemption,
             format!("{needs}, and the outcome depends on which pods a replacement of high priority preempts."),

@@ -46,6 +46,9 @@ pub struct NodeForecast {
     pub verdict: Verdict,
     /// Waves of evictions; each after the first waits for the replacements of the one before.
     pub rounds: u32,
+    /// With the pods that an upgrade has moved here by then.
+    #[serde(skip)]
+    pub evictions: usize,
     /// The longest that the pods' grace periods allow, without the time that replacements take to start.
     pub seconds: u64,
     pub blockers: Vec<Obstacle>,

@@ -1,5 +1,7 @@
 //! Why a budget holds a pod as things are now. `audit` and `can-drain` share these words.
 
+use std::collections::BTreeSet;
+
 use foldhash::HashSet;
 
 use super::{
@@ -51,9 +53,10 @@ pub(super) fn present_state(live: &LiveBudget, lost_nodes: &HashSet<&str>, held:
             format!("{needs} and selects only {}, so it has none to spare.", count(healthy, "pod")),
         );
     }
-    let missing = match status.expected_pods.saturating_sub(healthy) {
+    let missing = match (status.expected_pods.saturating_sub(healthy), live.creation_failure) {
         _ if !ailments.is_empty() => ailments,
-        1 => "the other does not exist or is terminating".into(),
+        (_, Some(message)) => format!("the API server refuses new pods ({message})"),
+        (1, None) => "the other does not exist or is terminating".into(),
         _ => "the others do not exist or are terminating".into(),
     };
     let is = if healthy == 1 { "is" } else { "are" };
@@ -78,9 +81,17 @@ fn ailment(pod: &PodStatus, lost_nodes: &HashSet<&str>) -> String {
     }
 }
 
-pub(super) fn healing(live: &LiveBudget) -> String {
-    format!("bring {} back to health", list(live.unhealthy_pods.iter().map(|pod| &pod.name)))
+pub(super) fn healing(live: &LiveBudget, lost_nodes: &HashSet<&str>) -> String {
+    let (lost, ailing): (Vec<&PodStatus>, Vec<_>) =
+        live.unhealthy_pods.iter().partition(|pod| lost_nodes.contains(pod.node.as_str()));
+    let nodes: BTreeSet<&Text> = lost.into_iter().map(|pod| &pod.node).collect();
+    let of_nodes = (!nodes.is_empty()).then(|| format!("bring {} back into service", list(nodes)));
+    let of_pods =
+        (!ailing.is_empty()).then(|| format!("bring {} back to health", list(ailing.iter().map(|pod| &pod.name))));
+    list(of_nodes.into_iter().chain(of_pods))
 }
+
+pub(super) const ADMIT_PODS: &str = "Mend what makes the API server refuse its new pods.";
 
 /// Why a budget holds some pod at this moment.
 pub struct Hold {
@@ -118,7 +129,8 @@ fn fix_by_arithmetic(live: &LiveBudget, reason: Reason) -> String {
             "Keep pods without a replica count out of its selector, or use an integer minAvailable.".into()
         }
         Reason::Unready => "Set unhealthyPodEvictionPolicy: AlwaysAllow, or delete the pod.".into(),
-        Reason::Spent if once_healed > live.status.desired_healthy => sentence([healing(live)]),
+        Reason::Spent if once_healed > live.status.desired_healthy => sentence([healing(live, &HashSet::default())]),
+        Reason::Spent if live.creation_failure.is_some() => ADMIT_PODS.into(),
         Reason::Spent => "Find out why its workload has fewer pods than replicas.".into(),
         _ => "Lower the budget.".into(),
     }

@@ -30,6 +30,8 @@ pub struct LiveBudget<'a> {
     pub(super) ready_pods: u32,
     /// The direct owners that have a Ready pod, and whose template can thus work.
     pub(super) working_owners: HashSet<&'a Id>,
+    /// Why the API server refuses the new pods of one of their owners.
+    pub(super) creation_failure: Option<&'a str>,
 }
 
 /// Pods in any other condition go without a look at their budgets.
@@ -47,11 +49,14 @@ impl<'a> LiveBudget<'a> {
             job_pods: Vec::new(),
             ready_pods: 0,
             working_owners: HashSet::default(),
+            creation_failure: None,
         }
     }
 
-    fn add(&mut self, seen: &'a SeenPod) {
+    fn add(&mut self, seen: &'a SeenPod, namespace: &'a SurveyedNamespace) {
         let pod = &seen.status;
+        self.creation_failure =
+            self.creation_failure.or(namespace.creation_failures.get(&pod.owner).map(AsRef::as_ref));
         self.pods.push(seen);
         self.job_pods.extend((pod.owner.kind == Kind::Job).then_some(pod));
         match pod.condition {
@@ -89,7 +94,7 @@ impl<'a> LiveBudgets<'a> {
         }
         for pod in &namespace.pods {
             for name in &pod.budgets {
-                by_name.entry(name.as_str()).and_modify(|budget| budget.add(pod));
+                by_name.entry(name.as_str()).and_modify(|budget| budget.add(pod, namespace));
             }
         }
         Self { by_name }

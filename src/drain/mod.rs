@@ -34,7 +34,7 @@ pub use plan::Upgrade;
 
 use crate::{
     lint::Analyzer,
-    model::{Condition, Text},
+    model::{Condition, PodStatus, Replacement, Text},
     store::{Infrastructure, SurveyedNamespace, View},
 };
 use explain::Explainer;
@@ -112,10 +112,16 @@ impl<'c> Cluster<'c> {
         for (&namespace, NamespaceState { surveyed, .. }) in &self.namespaces {
             for (pod, details) in surveyed.pods.iter().zip(&surveyed.pod_details) {
                 let template_node = surveyed.template_nodes.get(&pod.status.owner).map(Text::as_str);
-                inputs.push(PodInput { namespace, details, template_node });
+                let replacement = self.replacement_of(namespace, &pod.status);
+                let creation_failure = surveyed.creation_failures.get(&pod.status.owner).map(AsRef::as_ref);
+                inputs.push(PodInput { namespace, details, template_node, replacement, creation_failure });
             }
         }
         inputs
+    }
+
+    fn replacement_of(&self, namespace: &str, pod: &PodStatus) -> Option<&'c Replacement> {
+        self.infrastructure.replacements.get(namespace)?.get(&pod.name)
     }
 
     fn runs_a_pod_named(&self, part: &str) -> bool {

@@ -5,10 +5,10 @@ use foldhash::HashMap;
 use super::{
     Cluster, Drain, LiveBudget,
     pod_state::{is_being_created, is_new, is_stuck_terminating},
-    scheduler::{Layout, Shape},
+    scheduler::{Layout, PodShapes, Shape},
 };
 use crate::{
-    model::{Condition, Id, Kind, PodDetails, PodStatus, Size, UnhealthyPolicy, Workload, ordinal_of},
+    model::{Condition, Id, Kind, PodDetails, PodStatus, Replacement, Size, UnhealthyPolicy, Workload, ordinal_of},
     store::{SeenPod, SurveyedNamespace, View},
 };
 
@@ -51,15 +51,20 @@ pub struct Pod<'a> {
     pub namespace: &'a str,
     pub seen: &'a SeenPod,
     pub details: &'a PodDetails,
+    /// Becomes `next_shape` with the drain of its node.
     pub shape: usize,
+    /// That of its replacement.
+    pub next_shape: usize,
     /// The node that it is on now.
     pub origin: Option<usize>,
     pub start: State,
     /// Where it has exactly one.
     pub budget: Option<usize>,
+    /// Whether the drainer asks for its eviction.
+    pub is_evicted: bool,
     /// False where the drainer skips it, or where two budgets keep it.
     pub moves: bool,
-    /// What its replacement will be like, if it gets one.
+    /// What its replacement will be like, if it gets one that its budget selects.
     pub successor: Option<Health>,
     /// The pod that its StatefulSet waits for before it makes this one.
     pub predecessor: Option<usize>,
@@ -93,6 +98,14 @@ impl<'a> Pod<'a> {
     pub fn shape<'l>(&self, layout: &'l Layout) -> &'l Shape {
         &layout.shapes[self.shape]
     }
+
+    pub fn next_shape<'l>(&self, layout: &'l Layout) -> &'l Shape {
+        &layout.shapes[self.next_shape]
+    }
+
+    pub fn comes_back_different(&self) -> bool {
+        self.shape != self.next_shape
+    }
 }
 
 #[derive(Default)]
@@ -124,18 +137,28 @@ impl<'a> Roster<'a> {
                 }
                 let is_kept =
                     seen.budgets.len() > 1 && matches!(status.condition, Condition::Ready | Condition::Unready);
-                let moves =
-                    drain.drainer.evicts(status, details) && !is_kept && !is_stuck_terminating(status, drain.now);
+                let is_evicted = drain.evicts(surveyed, status, details);
+                let moves = is_evicted && !is_kept && !is_stuck_terminating(status, drain.now);
+                let PodShapes { own, replacement } = layout.shape_of_pod[number];
+                let leaves_its_budget = |own: usize| match cluster.replacement_of(name, status) {
+                    Some(Replacement::Revised(PodDetails { labels, .. })) if origin.is_some() => {
+                        roster.budgets[own].live.budget.selector.as_ref().is_some_and(|own| !own.matches(labels))
+                    }
+                    _ => false,
+                };
+                let successor = traits.successor(status).filter(|_| !budget.is_some_and(leaves_its_budget));
                 roster.pods.push(Pod {
                     namespace: name,
                     seen,
                     details,
-                    shape: layout.shape_of_pod[number],
+                    shape: if start == State::Unscheduled && origin.is_some() { replacement } else { own },
+                    next_shape: if origin.is_some() { replacement } else { own },
                     origin,
                     start,
                     budget,
+                    is_evicted,
                     moves,
-                    successor: traits.successor(status),
+                    successor,
                     predecessor: traits.predecessor(status).map(|position| first + position),
                 });
             }

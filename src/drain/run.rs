@@ -20,6 +20,7 @@ const WORK_OF_A_MOVE: usize = 300;
 pub struct Pace {
     pub rounds: u32,
     pub seconds: u64,
+    pub evictions: usize,
 }
 
 #[derive(Default)]
@@ -124,14 +125,15 @@ impl Runner<'_, '_> {
 
         for (&node, pods) in nodes.iter().zip(leaving) {
             let pace = self.run.paces.entry(node).or_default();
+            pace.evictions = pods.len();
             for pod in pods.into_iter().map(|pod| &self.simulation.pods[pod]) {
                 // Which of a budget's pods goes last is a race.
                 let own = if pod.budget.is_some() {
                     queues[&pod.budget].pace
                 } else {
-                    Pace { rounds: 1, seconds: grace(pod.status()) }
+                    Pace { rounds: 1, seconds: grace(pod.status()), evictions: 1 }
                 };
-                *pace = Pace { rounds: pace.rounds.max(own.rounds), seconds: pace.seconds.max(own.seconds) };
+                *pace = Pace { rounds: pace.rounds.max(own.rounds), seconds: pace.seconds.max(own.seconds), ..*pace };
             }
         }
     }
@@ -161,7 +163,7 @@ impl Runner<'_, '_> {
             allowed -= 1;
         }
         if let Some(longest) = evicted.iter().map(|&pod| grace(simulation.pods[pod].status())).max() {
-            queue.pace = Pace { rounds: round, seconds: queue.pace.seconds + longest };
+            queue.pace = Pace { rounds: round, seconds: queue.pace.seconds + longest, ..queue.pace };
         }
         evicted.iter().for_each(|&pod| simulation.evict(pod));
         evicted.retain(|&pod| simulation.state(pod) == State::Unscheduled);

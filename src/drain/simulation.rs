@@ -21,14 +21,24 @@ pub struct Simulation<'a> {
     on_node: Vec<Vec<usize>>,
     /// The pods that no node can take when the forecast starts.
     unscheduled: Vec<usize>,
+    /// The pods that would come back different, by the node that they are on now.
+    outdated: HashMap<usize, Vec<usize>>,
+    /// The pods that have taken their replacement's shape, each with the one that it had.
+    revised: Vec<Revised>,
     pub lowest_priority: i32,
     now: i64,
+}
+
+struct Revised {
+    pod: usize,
+    old_shape: usize,
 }
 
 /// Enough to go back to an earlier moment, provided that no other pod has moved since.
 pub struct Checkpoint {
     pods: Vec<(usize, State)>,
     nodes: NodeStates,
+    revised: usize,
 }
 
 /// Whether a StatefulSet has made the replacement of a pod yet.
@@ -43,11 +53,15 @@ pub enum Creation {
 impl<'a> Simulation<'a> {
     pub fn new(layout: &'a Layout<'a>, Roster { pods, budgets }: Roster<'a>, now: i64) -> Self {
         let mut scheduler = Scheduler::new(layout);
+        let mut outdated = HashMap::<usize, Vec<usize>>::default();
         let mut on_node = vec![Vec::new(); layout.nodes.count()];
         for (number, pod) in pods.iter().enumerate() {
             let Some(node) = pod.start.node() else { continue };
             scheduler.add(pod.shape(layout), node);
             on_node[node].push(number);
+            if pod.moves && pod.comes_back_different() {
+                outdated.entry(node).or_default().push(number);
+            }
             if pod.status().mirror || pod.status().owner.kind == Kind::DaemonSet {
                 scheduler.add(pod.shape(layout), layout.nodes.twin(node));
             }
@@ -70,6 +84,8 @@ impl<'a> Simulation<'a> {
             owners,
             on_node,
             unscheduled: Vec::new(),
+            outdated,
+            revised: Vec::new(),
             lowest_priority,
             now,
         };
@@ -105,6 +121,26 @@ impl<'a> Simulation<'a> {
 
     pub fn shape(&self, pod: usize) -> &'a Shape {
         self.pods[pod].shape(self.layout)
+    }
+
+    pub fn next_shape(&self, pod: usize) -> &'a Shape {
+        self.pods[pod].next_shape(self.layout)
+    }
+
+    /// Gives the pod its replacement's shape, until a checkpoint is restored.
+    pub fn revise(&mut self, pod: usize) {
+        if self.pods[pod].comes_back_different() {
+            self.revised.push(Revised { pod, old_shape: self.pods[pod].shape });
+            self.set_shape(pod, self.pods[pod].next_shape);
+        }
+    }
+
+    fn set_shape(&mut self, pod: usize, shape: usize) {
+        if let Some(node) = self.states[pod].node() {
+            self.scheduler.remove(self.shape(pod), node);
+            self.scheduler.add(&self.layout.shapes[shape], node);
+        }
+        self.pods[pod].shape = shape;
     }
 
     pub fn budget_named(&self, namespace: &str, name: &str) -> Option<usize> {
@@ -143,7 +179,8 @@ impl<'a> Simulation<'a> {
     /// Runs `work` with further replicas like `model`, which have yet to be placed.
     pub fn with_more_pods<T>(&mut self, model: usize, more: usize, work: impl FnOnce(&mut Self) -> T) -> T {
         let (count, unscheduled, budget) = (self.pods.len(), self.unscheduled.len(), self.pods[model].budget);
-        let new = Pod { origin: None, start: State::Unscheduled, predecessor: None, ..self.pods[model].clone() };
+        let shape = self.pods[model].next_shape;
+        let new = Pod { shape, origin: None, start: State::Unscheduled, predecessor: None, ..self.pods[model].clone() };
         self.pods.resize(count + more, new);
         self.states.resize(count + more, State::Unscheduled);
         self.owners.resize(count + more, self.owners[model]);
@@ -174,7 +211,7 @@ impl<'a> Simulation<'a> {
         let (mut budgets, mut reaches) = (HashSet::default(), HashSet::default());
         for pod in plan.nodes().flat_map(|node| self.leaving(node)) {
             budgets.extend(self.pods[pod].budget);
-            reaches.insert(self.shape(pod).reach);
+            reaches.insert(self.next_shape(pod).reach);
         }
         let mut contested = self.layout.nodes.set_of(plan.nodes());
         reaches.into_iter().for_each(|reach| contested.union_with(&self.layout.node_sets[reach]));
@@ -198,12 +235,16 @@ impl<'a> Simulation<'a> {
         Checkpoint {
             pods: pods.iter().map(|&pod| (pod, self.states[pod])).collect(),
             nodes: self.scheduler.nodes.clone(),
+            revised: self.revised.len(),
         }
     }
 
     pub fn restore(&mut self, checkpoint: Checkpoint) {
         checkpoint.pods.into_iter().for_each(|(pod, state)| self.set(pod, state));
         self.scheduler.nodes = checkpoint.nodes;
+        for Revised { pod, old_shape } in self.revised.split_off(checkpoint.revised) {
+            self.set_shape(pod, old_shape);
+        }
     }
 
     /// Runs `work` at the start of a plan, with the plan's movers, and then undoes what it did to them.
@@ -222,6 +263,9 @@ impl<'a> Simulation<'a> {
     }
 
     pub fn cordon(&mut self, plan: &Plan, step: usize) {
+        for node in &plan.steps[step] {
+            self.outdated.get(node).cloned().into_iter().flatten().for_each(|pod| self.revise(pod));
+        }
         let nodes = &mut self.scheduler.nodes;
         nodes.cordoned.extend(plan.steps[step].iter().copied());
         nodes.present.extend(

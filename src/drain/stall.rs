@@ -13,6 +13,8 @@ pub struct Stall {
     pub holds_ready_pods: bool,
     /// Why the budget has fewer healthy pods than it had.
     pub loss: Option<Loss>,
+    /// One of its pods that had no node when the forecast began, and still has none.
+    pub pending: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -24,15 +26,11 @@ pub struct HeldPod {
 #[derive(Clone)]
 pub enum Loss {
     /// The replacement of this pod finds no node, for the scheduler's reasons.
-    Unplaced {
-        pod: usize,
-        reasons: String,
-    },
+    Unplaced { pod: usize, reasons: String },
     /// Its StatefulSet does not make it again, since an earlier pod is not Ready.
-    Withheld {
-        pod: usize,
-    },
-    NotReplaced,
+    Withheld { pod: usize },
+    /// This pod gets no replacement, or none that the budget selects.
+    NotReplaced { pod: usize },
     /// A node would take the replacement, unless pods that a search does not follow have filled it.
     Crowded,
 }
@@ -55,10 +53,18 @@ impl Stall {
             }
             None => {
                 let is_lost =
-                    |pod: usize| simulation.pods[pod].start.is_ready() && simulation.state(pod) == State::Gone;
-                evicted().any(is_lost).then_some(Loss::NotReplaced)
+                    |&pod: &usize| simulation.pods[pod].start.is_ready() && simulation.state(pod) == State::Gone;
+                evicted().find(is_lost).map(|pod| Loss::NotReplaced { pod })
             }
         };
-        Self { step, budget, held, holds_ready_pods, loss }
+        let is_still_pending =
+            |&pod: &usize| [simulation.pods[pod].start, simulation.state(pod)] == [State::Unscheduled; 2];
+        let pending = simulation.budgets[budget].pods.iter().copied().find(is_still_pending);
+        Self { step, budget, held, holds_ready_pods, loss, pending }
+    }
+
+    /// A pod that the budget waits for, and that a further node might take.
+    pub fn pod_without_a_node(&self) -> Option<usize> {
+        if let Some(Loss::Unplaced { pod, .. }) = self.loss { Some(pod) } else { self.pending }
     }
 }

@@ -9,6 +9,7 @@ mod node;
 mod object;
 mod origin;
 mod pod;
+mod revision;
 mod scheduling;
 mod selector;
 mod status;
@@ -24,6 +25,7 @@ pub use node::{Node, Readiness, Volume};
 pub use object::Object;
 pub use origin::{Mark, Origin, Program, mark};
 pub use pod::{Phase, Pod, PodGroup, PodGroupKey, ordinal_of};
+pub use revision::{PodTemplate, Replacement};
 pub use scheduling::{
     HostPort, NodeAffinity, NodeRequirement, NodeSelector, PodSelector, PodTerm, Quantities, Scheduling,
     SpreadConstraint, Taint, Toleration,

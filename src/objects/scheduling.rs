@@ -44,6 +44,7 @@ struct Container {
 #[serde(default)]
 struct Resources {
     requests: RawQuantities,
+    limits: RawQuantities,
 }
 
 #[derive(Default, Deserialize)]
@@ -181,14 +182,14 @@ impl PodSpec {
         let (mut running, mut peak) = (Quantities::new(), Quantities::new());
         for container in &self.init_containers {
             let mut with_sidecars = running.clone();
-            add(&mut with_sidecars, container.resources.requests.parse()?);
+            add(&mut with_sidecars, container.requests()?);
             raise(&mut peak, &with_sidecars);
             if container.is_sidecar() {
                 running = with_sidecars;
             }
         }
         for container in &self.containers {
-            add(&mut running, container.resources.requests.parse()?);
+            add(&mut running, container.requests()?);
         }
         raise(&mut peak, &running);
         // Those of the pod as a whole take the place of its containers'.
@@ -219,18 +220,26 @@ fn given(text: &Text) -> Option<Text> {
 
 impl RawQuantities {
     pub fn parse(&self) -> Result<Quantities, String> {
-        let parse = |(name, text): (&Text, &Text)| {
-            let number = ParsedQuantity::try_from(text.as_str()).ok().and_then(|parsed| parsed.to_bytes_f64());
-            let number = number.ok_or_else(|| format!("{name} has the quantity {text:?}, which cannot be read"))?;
-            // The API server has rounded it to thousandths.
-            let amount = if name == "cpu" { (number * 1000.0).round() } else { (number - 0.0001).ceil() };
-            Ok((name.clone(), amount as i64))
-        };
-        self.0.iter().map(parse).collect()
+        self.0.iter().map(parse_quantity).collect()
     }
 }
 
+fn parse_quantity((name, text): (&Text, &Text)) -> Result<(Text, i64), String> {
+    let number = ParsedQuantity::try_from(text.as_str()).ok().and_then(|parsed| parsed.to_bytes_f64());
+    let number = number.ok_or_else(|| format!("{name} has the quantity {text:?}, which cannot be read"))?;
+    // The API server has rounded it to thousandths.
+    let amount = if name == "cpu" { (number * 1000.0).round() } else { (number - 0.0001).ceil() };
+    Ok((name.clone(), amount as i64))
+}
+
 impl Container {
+    /// A limit stands in for a missing request. The API server has seen to that in a pod, but not in a template.
+    fn requests(&self) -> Result<Quantities, String> {
+        let Resources { requests, limits } = &self.resources;
+        let only_limited = limits.0.iter().filter(|(name, _)| !requests.0.contains_key(*name));
+        requests.0.iter().chain(only_limited).map(parse_quantity).collect()
+    }
+
     fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }

@@ -76,6 +76,7 @@ impl PodReport {
         let refusal = self.conditions.iter().find(|flag| flag.r#type == "PodScheduled" && flag.status == "False")?;
         let message = refusal.message.as_deref().or(refusal.reason.as_deref()).unwrap_or_default();
         let (of_filters, _) = message.split_once(" preemption: ").unwrap_or((message, ""));
+        let of_filters = of_filters.replace(" no new claims to deallocate", "");
         Some(of_filters.trim_end_matches(['.', ',']).into())
     }
 }
@@ -136,6 +137,11 @@ impl RawObject {
     /// Whether it is a StatefulSet that makes a pod only once those before it are Ready.
     pub fn starts_pods_in_order(&self) -> bool {
         self.spec.as_ref().is_some_and(|spec| spec.pod_management_policy.as_deref() == Some("OrderedReady"))
+    }
+
+    pub fn creation_failure(&self) -> Option<Box<str>> {
+        let is_failure = |own: &&StatusCondition| own.status == "True" && own.reason.as_deref() == Some("FailedCreate");
+        self.status.as_ref()?.conditions.iter().flatten().find(is_failure)?.message.as_deref().map(Into::into)
     }
 
     pub fn budget_state(&self) -> BudgetState {

@@ -48,7 +48,7 @@ pub fn write_text(forecast: &Forecast, out: &mut impl Write) -> io::Result<()> {
 
 pub fn summary(forecast: &Forecast) -> String {
     let manner = match &forecast.upgrade {
-        _ if forecast.nodes.is_empty() => return "No node is cordoned.".into(),
+        _ if forecast.nodes.is_empty() => return "No selected node is cordoned.".into(),
         Some(UpgradeForecast { surge: 0, max_unavailable, .. }) => format!(", upgraded {max_unavailable} at a time"),
         Some(UpgradeForecast { surge, max_unavailable, .. }) => {
             format!(", upgraded with a surge of {surge} and {max_unavailable} unavailable")
@@ -171,12 +171,11 @@ fn write_nodes(nodes: &[NodeForecast], out: &mut impl Write) -> io::Result<()> {
 }
 
 fn pace(node: &NodeForecast) -> String {
-    let evicted = node.pods.iter().filter(|pod| !pod.skipped).count();
-    let pods = count(evicted, "pod");
+    let pods = count(node.evictions, "pod");
     let time = format!("with up to {:#} of grace periods", jiff::SignedDuration::from_secs(node.seconds.cast_signed()));
     match node.verdict {
         Verdict::Paced => format!("{pods} in {} rounds, {time}, plus the replacements' start-up", node.rounds),
-        _ if evicted == 0 => "no pod to evict".into(),
+        _ if node.evictions == 0 => "no pod to evict".into(),
         _ => format!("{pods}, {time}"),
     }
 }

@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::Namespace;
-use crate::model::{BudgetStatus, Id, Labels, Node, PodDetails, PodStatus, Quantities, Text, Volume};
+use crate::model::{BudgetStatus, Id, Labels, Node, PodDetails, PodStatus, Quantities, Replacement, Text, Volume};
 
 #[derive(Default)]
 pub struct SurveyedNamespace {
@@ -17,6 +17,8 @@ pub struct SurveyedNamespace {
     pub template_nodes: HashMap<Id, Text>,
     /// The StatefulSets that make a pod only once those before it are Ready.
     pub ordered_sets: HashSet<Id>,
+    /// Why the API server refuses a ReplicaSet's new pods, as for a quota or Pod Security.
+    pub creation_failures: HashMap<Id, Box<str>>,
 }
 
 pub struct SeenPod {
@@ -35,6 +37,8 @@ pub struct Infrastructure {
     pub autoscalers: HashMap<Text, Namespace>,
     /// Whether Cluster Autoscaler has left its status ConfigMap.
     pub has_autoscaler_status: bool,
+    /// By namespace and pod, where it is not like the pod.
+    pub replacements: HashMap<Text, HashMap<Text, Replacement>>,
 }
 
 #[derive(Default)]

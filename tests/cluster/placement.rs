@@ -1,109 +1,23 @@
 //! `can-drain` where the outcome rests on the real scheduler, on another program, or on what it may not read.
 
-use std::{sync::LazyLock, time::Duration};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::{
-    drainguard,
     harness::{
-        Output, at_once,
+        at_once,
         client::name,
         eventually,
         kubelet::pod_path,
         manifests::*,
         random_pool::{HOSTNAME, ZONE},
-        run,
-        scheduled::Scheduled,
     },
+    pool::{CLUSTER, Pool, database, labelled, plain, web},
 };
-
-static CLUSTER: LazyLock<Scheduled> = LazyLock::new(|| Scheduled::start("LeastAllocated"));
-
-/// A namespace, whose pods select the nodes NAME-0, NAME-1 and so on.
-struct Pool {
-    name: &'static str,
-}
-
-impl Pool {
-    /// `early` and `late` are patches, one for each node. The late ones join once the pods run.
-    fn new(name: &'static str, early: &[Value], late: &[Value], objects: &[Value]) -> Self {
-        let pool = Self { name };
-        CLUSTER.create("", &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).success();
-        early.iter().enumerate().for_each(|(number, patch)| pool.add_node(number, patch));
-        for object in objects.iter().cloned() {
-            let in_pool = json!({"nodeSelector": {"pool": name}});
-            let (namespace, object) = match object["kind"].as_str().unwrap() {
-                "Deployment" | "StatefulSet" | "DaemonSet" => (name, with_pod_spec(object, in_pool)),
-                "Pod" => (name, with_spec(object, in_pool)),
-                "PersistentVolume" | "CSINode" => ("", object),
-                _ => (name, object),
-            };
-            CLUSTER.create(namespace, &object).success();
-        }
-        eventually("the pods run", || {
-            CLUSTER.settle(name);
-            let pods = CLUSTER.pods(name);
-            !pods.is_empty() && pods.iter().all(|pod| pod["status"]["phase"] == "Running")
-        });
-        late.iter().enumerate().for_each(|(number, patch)| pool.add_node(early.len() + number, patch));
-        CLUSTER.settle(name);
-        pool
-    }
-
-    fn add_node(&self, number: usize, patch: &Value) {
-        let node = node(&format!("{}-{number}", self.name), json!({"pool": self.name}));
-        CLUSTER.create("", &with(node, patch.clone())).success();
-    }
-
-    fn can_drain(&self, words: &str) -> Output {
-        drainguard(&CLUSTER, &format!("can-drain {}", words.replace('@', self.name)), "")
-    }
-
-    /// The exit status, the verdict, and the reasons of the worst node.
-    fn verdict(&self, words: &str) -> String {
-        let output = self.can_drain(&format!("{words} -o json"));
-        let node = &output.json()["nodes"][0];
-        let obstacles = ["blockers", "doubts", "warnings"].into_iter().flat_map(|kind| node[kind].as_array().unwrap());
-        let words =
-            [&node["verdict"]].into_iter().chain(obstacles.map(|own| &own["reason"])).map(|own| own.as_str().unwrap());
-        format!("{} {}", output.code, words.collect::<Vec<_>>().join(" "))
-    }
-
-    fn first_blocker(&self) -> Value {
-        self.can_drain("@-0 -o json").json()["nodes"][0]["blockers"][0].take()
-    }
-
-    fn drains(&self) -> bool {
-        CLUSTER.drains(self.name, &[format!("{}-0", self.name)], Duration::from_secs(12))
-    }
-
-    fn run_advised_command(&self) {
-        let command = self.first_blocker()["command"].as_str().unwrap().replacen("kubectl", "$0", 1);
-        run(CLUSTER.sandbox.command("sh").args(["-c", &command]).arg(CLUSTER.kubernetes.join("kubectl")), "").success();
-        CLUSTER.settle(self.name);
-    }
-}
-
-fn plain() -> Value {
-    json!({})
-}
-
-fn labelled(key: &str, value: &str) -> Value {
-    json!({"metadata": {"labels": {key: value}}})
-}
-
-fn web(replicas: u32, spec: Value) -> Vec<Value> {
-    vec![with_pod_spec(deployment("web", replicas), spec), max_unavailable("web", 1)]
-}
 
 fn with_pod_metadata(workload: Value, metadata: Value) -> Value {
     with_spec(workload, json!({"template": {"metadata": metadata}}))
-}
-
-fn database(namespace: &str, reachable_from: Option<Value>) -> Vec<Value> {
-    let volumes = ["db-0", "db-1"].into_iter().flat_map(|pod| volume_and_claim(namespace, pod, reachable_from.clone()));
-    volumes.chain([with_claim_template(workload("StatefulSet", "db", 2)), max_unavailable("db", 1)]).collect()
 }
 
 #[test]
@@ -377,6 +291,8 @@ fn a_pod_whose_daemon_set_is_gone_fails_the_drain() {
     let pool = Pool::new("orphan", &[plain()], &[], &[owned_by(pod("agent", "agent"), &gone)]);
     assert_eq!([pool.verdict("@-0"), pool.verdict("@-0 --force")], ["1 blocked needs-force", "0 free"]);
     assert!(!pool.drains());
+    CLUSTER.create("orphan", &min_available("agent", 1)).success();
+    eventually("with --force it is evicted like any other", || pool.verdict("@-0 --force") == "1 blocked no-room");
 }
 
 #[test]
@@ -448,7 +364,7 @@ fn one_bad_budget_over_forty_nodes_is_said_once() {
 #[test]
 fn it_waits_for_cordoned_nodes_until_they_are_clear() {
     let pool = Pool::new("stuck", &[plain()], &[plain()], &[deployment("web", 2), max_unavailable("web", 0)]);
-    assert_eq!(pool.can_drain("-l pool=@ --cordoned").success().stdout, "No node is cordoned.\n");
+    assert_eq!(pool.can_drain("-l pool=@ --cordoned").success().stdout, "No selected node is cordoned.\n");
     CLUSTER.kubectl("cordon stuck-0").success();
     let given_up = pool.can_drain("-l pool=@ --cordoned --wait 1s");
     assert!(

@@ -8,12 +8,12 @@ use crate::{
     ONE_AT_A_TIME, drainguard,
     harness::{
         at_once,
-        client::name,
+        client::{name, path},
         eventually, in_parallel,
         kubelet::{State, pod_path},
         manifests::{volume_limit, with_metadata, yaml},
         number_from_env,
-        random_pool::{HOSTNAME, Manner, Pool},
+        random_pool::{HOSTNAME, Manner, Pool, Revision},
         scheduled::Scheduled,
     },
 };
@@ -53,6 +53,9 @@ fn set_up(cluster: &Scheduled, pool: &Pool) {
     // With no Ready twin, the forecast rightly expects its replacement to be no better.
     if let [first, _, ..] = cluster.pods(namespace).iter().filter(is_ailing).collect::<Vec<_>>()[..] {
         cluster.set_state(first, State::Unready);
+    }
+    if let Some(Revision { set, pod_spec }) = &pool.revision {
+        cluster.patch(&path(namespace, set), json!({"spec": {"template": {"spec": pod_spec}}}));
     }
     cluster.create_all(namespace, &pool.budgets);
 }

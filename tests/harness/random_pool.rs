@@ -15,6 +15,12 @@ pub enum Manner {
     Rolling { surge: usize, max_unavailable: usize },
 }
 
+/// A change to the template of a StatefulSet under `OnDelete`, once its pods run.
+pub struct Revision {
+    pub set: Value,
+    pub pod_spec: Value,
+}
+
 /// All of its pods select its nodes, so that many pools can share a control plane.
 pub struct Pool {
     /// Also the name of its namespace.
@@ -29,6 +35,7 @@ pub struct Pool {
     pub budgets: Vec<Value>,
     /// A Deployment of which one pod turns unready.
     pub ailing: Option<String>,
+    pub revision: Option<Revision>,
     pub drained: Vec<String>,
     pub manner: Manner,
     zones: Vec<String>,
@@ -56,6 +63,7 @@ impl Pool {
             workloads: Vec::new(),
             budgets: Vec::new(),
             ailing: None,
+            revision: None,
             drained: Vec::new(),
             manner,
             random,
@@ -73,7 +81,20 @@ impl Pool {
         } else {
             pool.random.shuffle(&mut names);
         }
+        pool.revise_a_stateful_set();
         Self { drained: names, ..pool }
+    }
+
+    fn revise_a_stateful_set(&mut self) {
+        let first = self.workloads.iter().position(|own| own["kind"] == "StatefulSet");
+        let Some(position) = first.filter(|_| self.one_in(3)) else { return };
+        let set = with_spec(self.workloads[position].clone(), json!({"updateStrategy": {"type": "OnDelete"}}));
+        let mut pod_spec = requesting(json!({"cpu": self.pick(&["100m", "1", "1500m"]), "memory": "512Mi"}));
+        if self.random.bool() {
+            pod_spec = self.constrained(pod_spec, name(&set), 0);
+        }
+        self.workloads[position] = set.clone();
+        self.revision = Some(Revision { set, pod_spec });
     }
 
     fn one_in(&mut self, chances: u8) -> bool {

@@ -7,6 +7,7 @@ metadata:
 rules:
   - {verbs: [get, list], apiGroups: [policy], resources: [poddisruptionbudgets]}
   - {verbs: [get, list], apiGroups: [apps], resources: [deployments, statefulsets, replicasets, daemonsets]}
+  - {verbs: [get], apiGroups: [apps], resources: [controllerrevisions]}
   - {verbs: [get, list], apiGroups: [""], resources: [pods, replicationcontrollers, namespaces, nodes, persistentvolumeclaims, persistentvolumes]}
   - {verbs: [get, list], apiGroups: [batch], resources: [jobs, cronjobs]}
   - {verbs: [get, list], apiGroups: [autoscaling], resources: [horizontalpodautoscalers]}

@@ -54,7 +54,7 @@ pub fn surely_lets_go(
 fn most_on_one_node(simulation: &Simulation, pods: &[usize]) -> u32 {
     let layout = simulation.layout;
     let (mut pinned, mut rivalries, mut others) = (HashMap::<usize, u32>::default(), HashSet::default(), 0);
-    for shape in pods.iter().map(|&pod| simulation.shape(pod)) {
+    for shape in pods.iter().map(|&pod| simulation.next_shape(pod)) {
         let reach = layout.reach(shape);
         let mut with_itself = shape.avoids.iter().filter(|avoid| shape.counts_in(avoid.tally));
         if let Some(avoid) = with_itself.find(|avoid| reach.is_subset(&layout.topologies[avoid.topology].members)) {

@@ -35,7 +35,18 @@ impl Guarantees {
         let homing = shapes_that_fit_home(simulation, plan, &replaced);
 
         let mut crowd = Crowd::new(simulation.layout);
-        movers.iter().for_each(|&pod| crowd.add(simulation, pod));
+        let mut revised_shapes = Vec::new();
+        for &pod in movers {
+            if simulation.pods[pod].comes_back_different() {
+                // In an upgrade, it keeps its old shape for some of the steps.
+                if plan.is_rolling() {
+                    crowd.add(simulation, pod);
+                }
+                simulation.revise(pod);
+                revised_shapes.push(simulation.pods[pod].shape);
+            }
+            crowd.add(simulation, pod);
+        }
         movers.iter().for_each(|&pod| simulation.set(pod, State::Gone));
         if !plan.is_rolling() {
             simulation.cordon(plan, 0);
@@ -51,7 +62,7 @@ impl Guarantees {
                 .entry(simulation.pods[pod].shape)
                 .or_insert_with(|| prover.guarantee(simulation.shape(pod)));
         }
-        guarantees.add_homing(simulation, plan, homing);
+        guarantees.add_homing(simulation, plan, homing, revised_shapes);
 
         let lowest_mover = movers.iter().map(|&pod| simulation.shape(pod).priority).min().unwrap_or_default();
         let unsure = guarantees.by_shape.iter().filter(|(_, own)| **own < Guarantee::AtOnce);
@@ -72,7 +83,7 @@ impl Guarantees {
     /// With those that its StatefulSet makes first.
     pub fn of_pod(&self, simulation: &Simulation, plan: &Plan, pod: usize) -> Guarantee {
         let of_one = |pod: usize| match simulation.pods[pod].successor {
-            Some(_) => self.by_shape.get(&simulation.pods[pod].shape).copied().unwrap_or_default(),
+            Some(_) => self.by_shape.get(&simulation.pods[pod].next_shape).copied().unwrap_or_default(),
             None => Guarantee::None,
         };
         let of_predecessor = |before: usize| match simulation.state(before) {
@@ -83,8 +94,15 @@ impl Guarantees {
         simulation.predecessors(pod).map(of_predecessor).fold(of_one(pod), Guarantee::min)
     }
 
-    /// The pods of one node fit that node again, or its twin, unless a pod that has waited since earlier gets there first.
-    fn add_homing(&mut self, simulation: &Simulation, plan: &Plan, mut homing: HashSet<usize>) {
+    /// The pods of one node fit that node again, or its twin, unless a pod that has waited since earlier gets there first,
+    /// or one comes back different.
+    fn add_homing(
+        &mut self,
+        simulation: &Simulation,
+        plan: &Plan,
+        mut homing: HashSet<usize>,
+        revised_shapes: Vec<usize>,
+    ) {
         let layout = simulation.layout;
         homing.retain(|shape| self.by_shape.get(shape) == Some(&Guarantee::None));
         let fits_somewhere = |shape: &Shape| {
@@ -94,6 +112,7 @@ impl Guarantees {
         let unsure = self.by_shape.iter().filter(|(shape, own)| **own == Guarantee::None && !homing.contains(shape));
         let mut lingering: Vec<usize> = unsure
             .map(|(&shape, _)| shape)
+            .chain(revised_shapes)
             .filter(|&shape| !homing.is_empty() && fits_somewhere(&layout.shapes[shape]))
             .collect();
         let mut contested = layout.nodes.set_of([]);
@@ -117,7 +136,8 @@ fn shapes_that_fit_home(simulation: &mut Simulation, plan: &Plan, pods: &[usize]
         return HashSet::default();
     }
     let layout = simulation.layout;
-    let shapes: HashSet<usize> = pods.iter().map(|&pod| simulation.pods[pod].shape).collect();
+    let shapes: HashSet<usize> =
+        pods.iter().flat_map(|&pod| [simulation.pods[pod].shape, simulation.pods[pod].next_shape]).collect();
     let mut by_tally = HashMap::<usize, Vec<&Shape>>::default();
     for shape in shapes.iter().map(|&shape| &layout.shapes[shape]) {
         shape.tallies.iter().for_each(|&tally| by_tally.entry(tally).or_default().push(shape));
@@ -136,6 +156,9 @@ fn shapes_that_fit_home(simulation: &mut Simulation, plan: &Plan, pods: &[usize]
             && !shape.tolerates_cordon
             && shape.spreads.iter().all(lasts)
     });
+    for pod in pods.iter().map(|&pod| &simulation.pods[pod]).filter(|pod| pod.comes_back_different()) {
+        homing.remove(&pod.next_shape);
+    }
     for &pod in pods {
         let (state, number, shape) = (simulation.state(pod), simulation.pods[pod].shape, simulation.shape(pod));
         if !homing.contains(&number) {

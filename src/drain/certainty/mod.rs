@@ -96,9 +96,12 @@ impl Assessor<'_, '_> {
         for (stall, hang) in self.run.stalls.iter().zip(hangs) {
             let is_sure = hang == Some(Hang::ByItself) || (hang.is_some() && guarantees.preempting_priority.is_none());
             if is_sure {
-                risks.retain(|risk| {
-                    risk.budget != stall.budget || (risk.certainty == Certainty::Sure && risk.step != stall.step)
-                });
+                // An upgrade's other steps may hang too, unless it is the budget itself that settles them.
+                let says_more = |risk: &Risk| match risk.certainty {
+                    Certainty::Sure => risk.step != stall.step,
+                    _ => hang != Some(Hang::ByItself) && self.plan.is_rolling(),
+                };
+                risks.retain(|risk| risk.budget != stall.budget || says_more(risk));
                 risks.push(Risk {
                     budget: stall.budget,
                     step: stall.step,
@@ -192,7 +195,7 @@ impl Assessor<'_, '_> {
             .stalls
             .iter()
             .zip(hangs)
-            .filter(|(_, hang)| hang.is_some())
+            .filter(|(_, hang)| **hang == Some(Hang::ByItself) || (hang.is_some() && !self.plan.is_rolling()))
             .map(|(stall, _)| stall.budget)
             .collect();
         let budgets: Vec<usize> = budgets.iter().copied().filter(|budget| !hanging.contains(budget)).collect();
@@ -211,7 +214,7 @@ impl Assessor<'_, '_> {
             }
             risks.extend(own);
         }
-        if !open.is_empty() && !has_searched_all && hanging.is_empty() {
+        if !open.is_empty() && !has_searched_all && hangs.iter().all(Option::is_none) {
             let explored = self.search(self.movers.into());
             for budget in open {
                 let own = self.risks_of(budget, &explored);
@@ -284,7 +287,10 @@ impl Ties {
     fn of(simulation: &Simulation, movers: &[usize]) -> Self {
         let mut by_tally = HashMap::<usize, Vec<usize>>::default();
         for &pod in movers {
-            simulation.shape(pod).tallies.iter().for_each(|&tally| by_tally.entry(tally).or_default().push(pod));
+            let (now, next) = (simulation.shape(pod), simulation.next_shape(pod));
+            for &tally in now.tallies.iter().chain(next.tallies.iter().filter(|&&tally| !now.counts_in(tally))) {
+                by_tally.entry(tally).or_default().push(pod);
+            }
         }
         Self { by_tally, is_mover: movers.iter().copied().collect() }
     }
@@ -294,7 +300,7 @@ impl Ties {
         let mut members: indexmap::IndexSet<usize> = casts[&budget].iter().copied().collect();
         let mut next = 0;
         while let Some(&pod) = members.get_index(next).filter(|_| members.len() <= MOST_SEARCHED_TOGETHER) {
-            let watched = simulation.shape(pod).watched_tallies().filter_map(|tally| self.by_tally.get(&tally));
+            let watched = simulation.next_shape(pod).watched_tallies().filter_map(|tally| self.by_tally.get(&tally));
             let siblings = simulation.pods[pod].budget.map(|own| &casts[&own]);
             members.extend(watched.chain(siblings).flat_map(|pods| pods.iter().take(MOST_SEARCHED_TOGETHER + 1)));
             members.extend(simulation.predecessors(pod).filter(|before| self.is_mover.contains(before)));

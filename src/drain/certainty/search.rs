@@ -52,7 +52,8 @@ pub fn search(simulation: &mut Simulation, plan: &Plan, mut members: Vec<usize>,
         .collect();
     let kind = |pod: &usize| {
         let own = &simulation.pods[*pod];
-        (own.shape, own.budget, own.successor, in_a_sequence.contains(pod).then_some(*pod))
+        let is_unique = in_a_sequence.contains(pod) || own.comes_back_different();
+        (own.shape, own.budget, own.successor, is_unique.then_some(*pod))
     };
     members.sort_by_key(kind);
     let twins = members.chunk_by(|one, other| kind(one) == kind(other)).map(<[usize]>::len).collect();
@@ -120,8 +121,8 @@ impl Search<'_, '_> {
             self.effort
                 .spend(self.plan.steps[step].iter().map(|&node| 1 + 10 * self.simulation.pods_on(node).len()).sum())?;
             self.go_to(&moments[0]);
-            self.lift(self.plan.steps[step].iter().flat_map(|&node| self.simulation.leaving(node)).collect());
             self.simulation.cordon(self.plan, step);
+            self.lift(self.plan.steps[step].iter().flat_map(|&node| self.simulation.leaving(node)).collect());
             let ends = self.ends(moments, step, Phase::Draining)?;
             moments = self.judge(ends, step);
             self.found.steps = step + 1;

@@ -14,7 +14,7 @@ use crate::{
         scheduler::Layout,
         simulation::Creation,
     },
-    model::{Id, Kind, Text},
+    model::{Id, Kind, Replacement, Text},
     objects::{RawNode, RawObject, RawPod},
     store::{Infrastructure, SeenPod, SurveyedNamespace},
 };
@@ -93,6 +93,19 @@ fn namespace(apps: &[App]) -> BTreeMap<Text, SurveyedNamespace> {
     BTreeMap::from([("shop".into(), namespace)])
 }
 
+/// Gives the pods of one app replacements with other requests and constraints.
+fn revise_template(apps: &[App], infrastructure: &mut Infrastructure, random: &mut Rng) {
+    let number = random.usize(..apps.len());
+    let spec = app(random, number).pods[0]["spec"].take();
+    let replacement = |pod: &Value| {
+        let mut pod = pod.clone();
+        pod["spec"] = spec.clone();
+        let pod: RawPod = serde_json::from_value(pod).unwrap();
+        (pod.status().name, Replacement::Revised(pod.details().unwrap()))
+    };
+    infrastructure.replacements.insert("shop".into(), apps[number].pods.iter().map(replacement).collect());
+}
+
 fn simulate<T>(apps: &[App], infrastructure: &Infrastructure, work: impl FnOnce(&mut Simulation) -> T) -> T {
     let namespaces = namespace(apps);
     let cluster = Cluster::new(&namespaces, infrastructure);
@@ -149,7 +162,7 @@ fn no_random_course_contradicts_what_is_called_sure() {
     let rare = [10_984, 14_324, 125_213];
     for seed in (0..std::env::var("CLUSTERS").map_or(500, |count| count.parse().unwrap())).chain(rare) {
         let random = &mut Rng::with_seed(seed);
-        let infrastructure = nodes(random);
+        let mut infrastructure = nodes(random);
         let mut apps: Vec<App> = (0..random.usize(1..=3)).map(|number| app(random, number)).collect();
         let placed: Vec<State> = simulate(&apps, &infrastructure, |simulation| {
             play(simulation, &Plan::new(&[], None), None, random);
@@ -162,6 +175,9 @@ fn no_random_course_contradicts_what_is_called_sure() {
             pod["status"] = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": if random.u8(..20) > 0 { "True" } else { "False" }}]});
         }
         let all: Vec<usize> = (0..infrastructure.nodes.len()).collect();
+        if seed % 3 == 0 {
+            revise_template(&apps, &mut infrastructure, random);
+        }
         let plan = match random.usize(..8) {
             count @ (1 | 2) => Plan::new(&all[..count], None),
             3 => Plan::new(&all, Some(Upgrade { surge: random.usize(..=1), max_unavailable: random.usize(1..=2) })),

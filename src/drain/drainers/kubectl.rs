@@ -3,22 +3,31 @@
 use super::Candidate;
 use crate::{
     drain::{
+        Drain,
         cause::{Cause, Objection, Reason},
         pod_state::is_stuck_terminating,
     },
     model::{Condition, Id, Kind, PodStatus, Readiness},
+    store::View,
 };
 
 pub fn skips(pod: &PodStatus) -> bool {
     pod.mirror || (pod.owner.kind == Kind::DaemonSet && pod.condition != Condition::Finished)
 }
 
+pub fn evicts(pod: &PodStatus, workloads: &View, drain: Drain) -> bool {
+    !skips(pod) || (drain.force && !pod.mirror && lacks_its_daemon_set(pod, workloads))
+}
+
+/// kubectl looks for an apps/v1 DaemonSet, whatever the group of the owner.
+fn lacks_its_daemon_set(pod: &PodStatus, workloads: &View) -> bool {
+    pod.owner.kind.name() == "DaemonSet" && workloads.get(&Id::new(Kind::DaemonSet, &pod.owner.name)).is_none()
+}
+
 pub fn objection(pod: &Candidate) -> Option<Objection> {
     let status = &pod.seen.status;
     if status.condition != Condition::Finished && !pod.drain.force {
-        // kubectl looks for an apps/v1 DaemonSet, whatever the group of the owner.
-        let is_missing = |view: &crate::store::View| view.get(&Id::new(Kind::DaemonSet, &status.owner.name)).is_none();
-        if status.owner.kind.name() == "DaemonSet" && pod.workloads.is_some_and(is_missing) {
+        if pod.workloads.is_some_and(|workloads| lacks_its_daemon_set(status, workloads)) {
             let message = format!("kubectl drain finds no DaemonSet {}, and so refuses the node.", status.owner.name);
             return Some(
                 Cause::new(Reason::NeedsForce, message).with_fix("Delete the pod, or drain with --force.").blocks(),
@@ -32,7 +41,7 @@ pub fn objection(pod: &Candidate) -> Option<Objection> {
             );
         }
     }
-    if skips(status) {
+    if !pod.is_evicted {
         return None;
     }
     if pod.node.readiness == Readiness::Lost && status.condition != Condition::Finished {

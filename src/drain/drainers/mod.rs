@@ -11,7 +11,7 @@ pub use kubectl::{skips as is_skipped_by_kubectl, stuck_terminating};
 use super::{Drain, cause::Objection};
 use crate::{
     model::{Node, PodDetails, PodStatus},
-    store::{SeenPod, View},
+    store::{SeenPod, SurveyedNamespace, View},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize)]
@@ -29,6 +29,7 @@ pub struct Candidate<'a> {
     pub seen: &'a SeenPod,
     pub details: &'a PodDetails,
     pub node: &'a Node,
+    pub is_evicted: bool,
     /// `None` where some workloads could not be read.
     pub workloads: Option<&'a View<'a>>,
     pub drain: Drain,
@@ -40,14 +41,17 @@ impl Candidate<'_> {
     }
 }
 
-impl Drainer {
-    pub fn evicts(self, pod: &PodStatus, details: &PodDetails) -> bool {
-        match self {
-            Self::Kubectl | Self::ClusterAutoscaler => !kubectl::skips(pod),
-            Self::Karpenter => karpenter::evicts(pod, details),
+impl Drain {
+    pub fn evicts(self, namespace: &SurveyedNamespace, pod: &PodStatus, details: &PodDetails) -> bool {
+        match self.drainer {
+            Drainer::Kubectl => kubectl::evicts(pod, &View::of(&namespace.contents), self),
+            Drainer::ClusterAutoscaler => !kubectl::skips(pod),
+            Drainer::Karpenter => karpenter::evicts(pod, details),
         }
     }
+}
 
+impl Drainer {
     /// What keeps a pod on its node whatever its budget says.
     pub(super) fn objection(self, pod: &Candidate) -> Option<Objection> {
         match self {

@@ -10,7 +10,7 @@ use crate::{
         NodeForecast, Obstacle, Outage, Plan, PodForecast, Verdict,
         cause::{Objection, Reason, Weight},
         certainty::Risk,
-        roster::{Health, Pod, State},
+        roster::{Health, State},
         run::{Pace, grace},
         stall::Stall,
     },
@@ -97,12 +97,11 @@ impl<'a, 'c: 'a> Forecaster<'_, 'a, 'c> {
         outages: BTreeSet<Outage>,
     ) -> NodeForecast {
         let residents = || self.residents[node].iter().map(|&pod| &self.simulation.pods[pod]);
-        let is_evicted = |pod: &Pod| self.request.drain.drainer.evicts(pod.status(), pod.details);
         let pods = residents().map(|pod| PodForecast {
             namespace: pod.namespace.into(),
             name: pod.status().name.clone(),
             eviction: self.cluster.namespaces[pod.namespace].budgets.answer(pod.status(), &pod.seen.budgets),
-            skipped: !is_evicted(pod),
+            skipped: !pod.is_evicted,
             budgets: pod.seen.budgets.to_vec(),
             local_storage: pod.status().local_storage,
         });
@@ -116,6 +115,11 @@ impl<'a, 'c: 'a> Forecaster<'_, 'a, 'c> {
                 Weight::Warns => warnings.push(obstacle),
             }
         }
+        let repeats_a_blocker = |doubt: &Obstacle| {
+            let is_of_its_budget = |own: &Obstacle| own.namespace == doubt.namespace && own.budgets == doubt.budgets;
+            matches!(doubt.cause.reason, Reason::Packing | Reason::Preemption) && blockers.iter().any(is_of_its_budget)
+        };
+        doubts.retain(|doubt| !repeats_a_blocker(doubt));
         let verdict = match pace.rounds {
             _ if !blockers.is_empty() => Verdict::Blocked,
             _ if !doubts.is_empty() => Verdict::Uncertain,
@@ -126,8 +130,9 @@ impl<'a, 'c: 'a> Forecaster<'_, 'a, 'c> {
             name: self.cluster.infrastructure.nodes[node].name.clone(),
             verdict,
             rounds: pace.rounds.max(1),
+            evictions: residents().filter(|pod| pod.is_evicted).count().max(pace.evictions),
             seconds: residents()
-                .filter(|pod| is_evicted(pod))
+                .filter(|pod| pod.is_evicted)
                 .map(|pod| grace(pod.status()))
                 .fold(pace.seconds, u64::max),
             blockers,

@@ -63,7 +63,10 @@ impl Findings {
         let is_lack = |reason| {
             matches!(reason, Reason::NoOtherNode | Reason::NodeAutoscaler | Reason::Packing | Reason::Preemption)
         };
-        self.objections().all(|own| own.weight == Weight::Warns || is_lack(own.cause.reason))
+        let passes = |own: &Objection| own.weight == Weight::Warns || is_lack(own.cause.reason);
+        let awaits_a_node = |risk: &Risk| risk.example.as_ref().is_some_and(|stall| stall.pending.is_some());
+        self.by_budget.iter().all(|own| passes(&own.objection) || awaits_a_node(&own.risk))
+            && self.by_pod.iter().all(|own| passes(&own.objection))
     }
 
     pub fn are_clear(&self) -> bool {
@@ -152,11 +155,12 @@ impl<'f, 'a, 'c: 'a> Forecaster<'f, 'a, 'c> {
                         .may_block()
                 }
                 (_, Some(reasons)) if self.explainer.node_autoscaler_for(&self.simulation, pod).is_none() => {
-                    Cause::new(
-                        Reason::NoOtherNode,
-                        format!("Its replacement stays Pending while the node is out: it fits {reasons}."),
-                    )
-                    .warns()
+                    let how_long = match own.origin.is_some_and(|node| plan.replaces(node)) {
+                        true => "for good, since a surge deletes the node and its local volumes",
+                        false => "while the node is out",
+                    };
+                    let message = format!("Its replacement stays Pending {how_long}: it fits {reasons}.");
+                    Cause::new(Reason::NoOtherNode, message).warns()
                 }
                 _ => return None,
             })
@@ -181,11 +185,18 @@ impl<'f, 'a, 'c: 'a> Forecaster<'f, 'a, 'c> {
             let pod = &self.simulation.pods[resident];
             let state = &self.cluster.namespaces[pod.namespace];
             let workloads = self.request.has_all_workloads.then_some(&state.analyzer.view);
-            let candidate =
-                Candidate { namespace: pod.namespace, seen: pod.seen, details: pod.details, node, workloads, drain };
+            let candidate = Candidate {
+                namespace: pod.namespace,
+                seen: pod.seen,
+                details: pod.details,
+                node,
+                is_evicted: pod.is_evicted,
+                workloads,
+                drain,
+            };
             add(Some(resident), drain.drainer.objection(&candidate));
             add(Some(resident), own_drainer.and_then(|drainer| as_warning(drainer.objection(&candidate)?)));
-            if drain.drainer.evicts(pod.status(), pod.details) {
+            if pod.is_evicted {
                 add(Some(resident), self.of_eviction(resident));
                 add(Some(resident), self.may_return(resident, number));
             }
@@ -214,7 +225,7 @@ impl<'f, 'a, 'c: 'a> Forecaster<'f, 'a, 'c> {
     }
 
     fn may_return(&self, pod: usize, node: usize) -> Option<Objection> {
-        let (own, shape) = (&self.simulation.pods[pod], self.simulation.shape(pod));
+        let (own, shape) = (&self.simulation.pods[pod], self.simulation.next_shape(pod));
         let is_replaced = own.successor.is_some() && own.start != State::Gone;
         (is_replaced && shape.tolerates_cordon && self.simulation.layout.reach(shape)[node]).then(|| {
             let message = "A cordon does not keep its replacement off the node. kubectl drain ends all the same, while \

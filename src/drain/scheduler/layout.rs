@@ -16,7 +16,7 @@ use super::{
     groups::{Group, Groups},
 };
 use crate::{
-    model::{NodeAffinity, PodDetails, Readiness, Taint, Text, Toleration},
+    model::{NodeAffinity, PodDetails, Readiness, Replacement, Taint, Text, Toleration},
     store::Infrastructure,
 };
 
@@ -27,8 +27,14 @@ pub struct Layout<'a> {
     pub node_sets: Interned<NodeSet>,
     pub shapes: Interned<Shape>,
     /// In the order in which the pods were given.
-    pub shape_of_pod: Vec<usize>,
+    pub shape_of_pod: Vec<PodShapes>,
     pub tally_count: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct PodShapes {
+    pub own: usize,
+    pub replacement: usize,
 }
 
 /// Pods of one shape are alike to the scheduler. Its numbers refer to the layout's lists.
@@ -66,13 +72,32 @@ pub enum Unweighed {
     NewVolume,
     SharedVolume,
     NamespaceLabels,
+    UnreadTemplate,
+    /// The API server's words, where it refuses the pods that the controller makes now.
+    RefusedPods(Box<str>),
 }
 
+#[derive(Clone, Copy)]
 pub struct PodInput<'a> {
     pub namespace: &'a str,
     pub details: &'a PodDetails,
     /// The node that its workload's template names.
     pub template_node: Option<&'a str>,
+    pub replacement: Option<&'a Replacement>,
+    pub creation_failure: Option<&'a str>,
+}
+
+impl PodInput<'_> {
+    fn revised(&self) -> Option<Self> {
+        let Replacement::Revised(details) = self.replacement? else { return None };
+        Some(Self { details, ..*self })
+    }
+
+    fn unweighed(&self) -> Option<Unweighed> {
+        let is_unknown = matches!(self.replacement, Some(Replacement::Unknown));
+        let refused = self.creation_failure.map(|message| Unweighed::RefusedPods(message.into()));
+        refused.or(is_unknown.then_some(Unweighed::UnreadTemplate))
+    }
 }
 
 impl Shape {
@@ -175,10 +200,11 @@ impl<'a> Builder<'a> {
 impl<'a> Layout<'a> {
     pub fn new(infrastructure: &'a Infrastructure, pods: &[PodInput<'a>]) -> Self {
         let mut groups = Interned::default();
-        let group_of = |&PodInput { namespace, details, .. }: &PodInput<'a>| {
+        let inputs = || pods.iter().copied().chain(pods.iter().filter_map(PodInput::revised));
+        let group_of = |PodInput { namespace, details, .. }: PodInput<'a>| {
             groups.insert_full(Group { namespace, labels: &details.labels, scheduling: &details.scheduling }).0
         };
-        let group_of_pod: Vec<usize> = pods.iter().map(group_of).collect();
+        let group_of_input: Vec<usize> = inputs().map(group_of).collect();
         let nodes = Nodes::new(&infrastructure.nodes);
         let mut builder = Builder {
             taints: Taints::of(&nodes),
@@ -195,18 +221,25 @@ impl<'a> Layout<'a> {
 
         let volumes = Volumes::new(infrastructure.storage.as_ref(), &builder.nodes, pods);
         let (mut resources, mut shapes) = (Resources::default(), Interned::default());
-        let shape_of = |(pod, group): (&PodInput<'a>, usize)| {
-            let (mut shape, demands) = (of_groups[group].clone(), volumes.demands(pod, &builder.nodes));
+        let shape_of = |(pod, group): (PodInput<'a>, usize)| {
+            let (mut shape, demands) = (of_groups[group].clone(), volumes.demands(&pod, &builder.nodes));
             shape.requests = resources.requests(&pod.details.scheduling.requests, &demands.attachments);
             shape.fences.extend(demands.nodes.map(|nodes| builder.fence(nodes, volumes::REFUSAL)));
             shape.unweighed = shape.unweighed.or(demands.unweighed);
             if let Some(node) = pod.template_node {
                 shape = builder.bound_to(node, shape);
             }
+            shape.unweighed = shape.unweighed.or_else(|| pod.unweighed());
             shape.reach = builder.reach(&shape.fences);
             shapes.insert_full(shape).0
         };
-        let shape_of_pod = pods.iter().zip(group_of_pod).map(shape_of).collect();
+        let mut own_shapes: Vec<usize> = inputs().zip(group_of_input).map(shape_of).collect();
+        let mut revised_shapes = own_shapes.split_off(pods.len()).into_iter();
+        let with_replacement = |(pod, own): (&PodInput, usize)| PodShapes {
+            own,
+            replacement: pod.revised().and_then(|_| revised_shapes.next()).unwrap_or(own),
+        };
+        let shape_of_pod = pods.iter().zip(own_shapes).map(with_replacement).collect();
         let Builder { nodes, groups, node_sets, topologies, .. } = builder;
         resources.measure(&nodes, infrastructure.storage.as_ref());
         Self { nodes, resources, topologies, node_sets, shapes, shape_of_pod, tally_count: groups.tallies.len() }

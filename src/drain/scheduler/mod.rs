@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-pub use layout::{Layout, PodInput, Shape, Unweighed};
+pub use layout::{Layout, PodInput, PodShapes, Shape, Unweighed};
 pub use nodes::{NodeSet, Nodes, Topology};
 
 use crate::lint::count;
