@@ -25,6 +25,7 @@ struct OutdatedPod {
     details: PodDetails,
     old: Revision,
     new: Revision,
+    may_keep_its_revision: bool,
 }
 
 /// The revision from which its StatefulSet would make the pod again, unless a partition keeps it as it is.
@@ -43,11 +44,12 @@ impl Survey<'_> {
         let templates: HashMap<&Revision, Option<PodTemplate>> =
             stream::iter(wanted).map(read).buffer_unordered(READS_AT_ONCE).collect().await;
         let mut replacements = HashMap::<Text, HashMap<Text, Replacement>>::default();
-        for OutdatedPod { name, details, old, new } in &pods {
-            let replacement = match (&templates[old], &templates[new]) {
-                (Some(old), Some(new)) => Replacement::Revised(details.revised(old, new)),
-                _ => Replacement::Unknown,
-            };
+        for OutdatedPod { name, details, old, new, may_keep_its_revision } in &pods {
+            let templates = templates[old].as_ref().zip(templates[new].as_ref());
+            let is_certain =
+                |(old, new): &(&PodTemplate, &PodTemplate)| !may_keep_its_revision || old.scheduling == new.scheduling;
+            let revised = templates.filter(is_certain).and_then(|(old, new)| details.revised(old, new));
+            let replacement = revised.map_or(Replacement::Unknown, Replacement::Revised);
             replacements.entry(old.namespace.clone()).or_default().insert(name.clone(), replacement);
         }
         replacements
@@ -63,7 +65,14 @@ impl Survey<'_> {
                     && let Some(old) = details.labels.get(REVISION_HASH).filter(|&old| old != new)
                 {
                     let (name, details) = (pod.status.name.clone(), details.clone());
-                    outdated.push(OutdatedPod { name, details, old: revision(old), new: revision(new) });
+                    let may_keep_its_revision = surveyed.sets_without_partition.contains(&pod.status.owner);
+                    outdated.push(OutdatedPod {
+                        name,
+                        details,
+                        old: revision(old),
+                        new: revision(new),
+                        may_keep_its_revision,
+                    });
                 }
             }
         }

@@ -21,11 +21,8 @@ use crate::{
     lint::Mode,
     model::{Condition, Id, Kind, Labels, Node, Phase, PodDetails, Scheduling, Selector, Text},
     objects::{Metadata, OnlyMetadata, RawNode, RawObject, RawPod},
-    store::{Namespace, SeenPod, Stored, SurveyedNamespace, View},
+    store::{MOST_BUDGETS_OF_A_POD, Namespace, SeenPod, Stored, SurveyedNamespace, View},
 };
-
-/// Two already fail its eviction, and a thousand budgets on one label must not be listed for each pod.
-const MOST_BUDGETS_OF_A_POD: usize = 20;
 
 /// Something that could not be read, and so was not checked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -210,11 +207,13 @@ impl<'a> Survey<'a> {
         let namespace = Text::new(raw.metadata.namespace().unwrap_or_default());
         let status = (*kind == Kind::Budget).then(|| (raw.metadata.name().into(), raw.budget_status()));
         let (template_node, is_ordered) = (raw.template_node().cloned(), raw.starts_pods_in_order());
+        let has_no_partition = raw.rolls_without_a_partition();
         let creation_failure = raw.creation_failure();
         if let Some(Stored { object, version }) = raw.into_stored(kind)? {
             self.within(&namespace, |found| {
                 found.template_nodes.extend(template_node.map(|node| (object.id().clone(), node)));
                 found.ordered_sets.extend(is_ordered.then(|| object.id().clone()));
+                found.sets_without_partition.extend(has_no_partition.then(|| object.id().clone()));
                 found.creation_failures.extend(creation_failure.map(|message| (object.id().clone(), message)));
                 found.budget_status.extend(status);
                 found.contents.insert(object, version);

@@ -62,6 +62,9 @@ impl<'e, 'c> Explainer<'e, 'c> {
         if let Some(how) = operators::way_out(self.cluster, simulation, plan, stall) {
             return then(Reason::Operator, format!("It waits for its operator: {how}."));
         }
+        if budget.gains_pods && !budget.live.budget.threshold.is_zero() {
+            return then(Reason::NewTemplate, "But other pods come back with labels that it selects.".into());
+        }
         let is_flawed = matches!(cause.reason, Reason::NoRoom | Reason::SyncFailed);
         if let Some(pod) = stall.pod_without_a_node().filter(|_| !is_flawed) {
             match &simulation.next_shape(pod).unweighed {
@@ -71,8 +74,11 @@ impl<'e, 'c> Explainer<'e, 'c> {
                         format!("But {name} places it, and may have rules of its own."),
                     );
                 }
-                Some(Unweighed::UnreadTemplate) => {
-                    return then(Reason::NewTemplate, "But it has a new template, which could not be read.".into());
+                Some(Unweighed::NewTemplate) => {
+                    return then(
+                        Reason::NewTemplate,
+                        "But its StatefulSet has a new template, whose effect is not known.".into(),
+                    );
                 }
                 _ => {}
             }
@@ -179,7 +185,7 @@ fn doubt(simulation: &Simulation, plan: &Plan, risk: &Risk) -> Cause {
         Some(Unweighed::NamespaceLabels) => {
             waits(Reason::NamespaceLabels, "labels of namespaces that could not be read")
         }
-        Some(Unweighed::UnreadTemplate) => waits(Reason::NewTemplate, "a new template that could not be read"),
+        Some(Unweighed::NewTemplate) => waits(Reason::NewTemplate, "their StatefulSet's new template"),
         Some(Unweighed::RefusedPods(message)) => Cause::new(
             Reason::RefusedPods,
             format!(

@@ -1,6 +1,7 @@
 //! The pods and budgets of a forecast by number, as they are when it starts.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::{
     Cluster, Drain, LiveBudget,
@@ -8,8 +9,10 @@ use super::{
     scheduler::{Layout, PodShapes, Shape},
 };
 use crate::{
-    model::{Condition, Id, Kind, PodDetails, PodStatus, Replacement, Size, UnhealthyPolicy, Workload, ordinal_of},
-    store::{SeenPod, SurveyedNamespace, View},
+    model::{
+        Condition, Id, Kind, PodDetails, PodStatus, Replacement, Size, Text, UnhealthyPolicy, Workload, ordinal_of,
+    },
+    store::{MOST_BUDGETS_OF_A_POD, SeenPod, SurveyedNamespace, View},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,8 +67,10 @@ pub struct Pod<'a> {
     pub is_evicted: bool,
     /// False where the drainer skips it, or where two budgets keep it.
     pub moves: bool,
-    /// What its replacement will be like, if it gets one that its budget selects.
+    /// What its replacement will be to its budget, if it gets one. One with other labels counts as never started.
     pub successor: Option<Health>,
+    /// Whether its replacement falls under a budget that it does not, which the simulation does not follow.
+    pub joins_a_budget: bool,
     /// The pod that its StatefulSet waits for before it makes this one.
     pub predecessor: Option<usize>,
 }
@@ -79,6 +84,8 @@ pub struct Budget<'a> {
     pub desired_healthy: u32,
     pub always_allows_unready: bool,
     pub counting: Counting<'a>,
+    /// Whether it selects the replacement of a pod that it does not select.
+    pub gains_pods: bool,
 }
 
 /// Whether the disruption controller can count a budget's pods. Until it can, it allows no eviction.
@@ -140,13 +147,13 @@ impl<'a> Roster<'a> {
                 let is_evicted = drain.evicts(surveyed, status, details);
                 let moves = is_evicted && !is_kept && !is_stuck_terminating(status, drain.now);
                 let PodShapes { own, replacement } = layout.shape_of_pod[number];
-                let leaves_its_budget = |own: usize| match cluster.replacement_of(name, status) {
-                    Some(Replacement::Revised(PodDetails { labels, .. })) if origin.is_some() => {
-                        roster.budgets[own].live.budget.selector.as_ref().is_some_and(|own| !own.matches(labels))
-                    }
-                    _ => false,
+                let next_budgets = match cluster.replacement_of(name, status).filter(|_| moves) {
+                    Some(Replacement::Revised(next)) => traits.budgets_of(next),
+                    _ => seen.budgets.iter().collect(),
                 };
-                let successor = traits.successor(status).filter(|_| !budget.is_some_and(leaves_its_budget));
+                let joined = || next_budgets.iter().filter(|name| !seen.budgets.contains(name));
+                joined().filter_map(|name| numbers.get(name)).for_each(|&own| roster.budgets[own].gains_pods = true);
+                let leaves_its_budget = origin.is_some() && seen.budgets.iter().any(|own| !next_budgets.contains(&own));
                 roster.pods.push(Pod {
                     namespace: name,
                     seen,
@@ -158,7 +165,8 @@ impl<'a> Roster<'a> {
                     budget,
                     is_evicted,
                     moves,
-                    successor,
+                    successor: if leaves_its_budget { Some(Health::NotStarted) } else { traits.successor(status) },
+                    joins_a_budget: joined().next().is_some(),
                     predecessor: traits.predecessor(status).map(|position| first + position),
                 });
             }
@@ -176,6 +184,7 @@ fn budget<'a>(namespace: &'a str, live: &'a LiveBudget<'a>, cluster: &Cluster) -
         desired_healthy: live.status.desired_healthy,
         always_allows_unready: live.budget.unhealthy_policy == Some(UnhealthyPolicy::AlwaysAllow),
         counting: if live.status.expected_pods > 0 { Counting::Works } else { Counting::Fails },
+        gains_pods: false,
     };
     if live.status.observed && live.status.sync_failure.is_none() {
         return budget;
@@ -254,6 +263,11 @@ impl<'a> Traits<'a> {
             Condition::Pending if !is_mended && !is_on_its_way => Some(Health::NotStarted),
             _ => Some(Health::Ready),
         }
+    }
+
+    fn budgets_of(&self, pod: &PodDetails) -> SmallVec<[&'a Text; 1]> {
+        let budgets = View::of(&self.surveyed.contents).budgets_of_pod(&pod.labels, MOST_BUDGETS_OF_A_POD);
+        budgets.into_iter().map(|id| &id.name).collect()
     }
 
     fn predecessor(&self, pod: &PodStatus) -> Option<usize> {

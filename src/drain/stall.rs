@@ -1,7 +1,7 @@
 //! A budget that holds some pods for good, in one course of a drain.
 
 use super::{
-    roster::State,
+    roster::{Health, State},
     simulation::{Creation, Simulation},
 };
 
@@ -13,7 +13,7 @@ pub struct Stall {
     pub holds_ready_pods: bool,
     /// Why the budget has fewer healthy pods than it had.
     pub loss: Option<Loss>,
-    /// One of its pods that had no node when the forecast began, and still has none.
+    /// One of its pods that had no node when the forecast began, and still has none, if such pods are all that it lacks.
     pub pending: Option<usize>,
 }
 
@@ -52,14 +52,18 @@ impl Stall {
                 Some(if fits_nowhere { Loss::Unplaced { pod, reasons: fit.in_words() } } else { Loss::Crowded })
             }
             None => {
-                let is_lost =
-                    |&pod: &usize| simulation.pods[pod].start.is_ready() && simulation.state(pod) == State::Gone;
+                let is_lost = |&pod: &usize| {
+                    let own = &simulation.pods[pod];
+                    own.start.is_ready() && own.successor != Some(Health::Ready) && simulation.state(pod) != own.start
+                };
                 evicted().find(is_lost).map(|pod| Loss::NotReplaced { pod })
             }
         };
-        let is_still_pending =
-            |&pod: &usize| [simulation.pods[pod].start, simulation.state(pod)] == [State::Unscheduled; 2];
-        let pending = simulation.budgets[budget].pods.iter().copied().find(is_still_pending);
+        let own = &simulation.budgets[budget];
+        let unscheduled = || own.pods.iter().copied().filter(|&pod| simulation.state(pod) == State::Unscheduled);
+        let once_placed = own.healthy + unscheduled().count() as u32;
+        let would_be_enough = once_placed >= own.desired_healthy + u32::from(holds_ready_pods);
+        let pending = unscheduled().find(|&pod| would_be_enough && simulation.pods[pod].start == State::Unscheduled);
         Self { step, budget, held, holds_ready_pods, loss, pending }
     }
 

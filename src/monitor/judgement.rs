@@ -60,6 +60,7 @@ pub struct JudgedBudget {
 #[derive(Clone, Copy)]
 pub struct Held {
     pub since: i64,
+    pub severity: Severity,
     pub standing: Standing,
 }
 
@@ -228,12 +229,12 @@ impl Occasion<'_> {
         let lets_all_go =
             |spent: &Spent| spent.current_healthy == 0 && budget.unhealthy_policy == Some(UnhealthyPolicy::AlwaysAllow);
         let spent = state.spent.filter(|spent| is_sound && has_pods_to_evict && !lets_all_go(spent));
-        let holds_a_pod = |spent: &Spent| spent.current_healthy > 0 || !pending.are_all_of(selection);
+        let holds_a_pod = |spent: &Spent| spent.current_healthy > 0 || !pending.are_all_of(&judged.analysis);
         let held = spent.filter(holds_a_pod).and_then(|spent| {
             let problem = hold::in_words(&budget.id.name, spent);
             let finding = judge.outside_finding(Rule::BlockedNow, &budget.id, Some(budget), problem)?;
-            let since = hold::held_since(state.disallows_since?, selection, last, now);
-            let held = Held { since, standing: Standing::of(&finding.standing) };
+            let since = hold::held_since(state.disallows_since?, &judged.analysis, last, now);
+            let held = Held { since, severity: finding.severity, standing: Standing::of(&finding.standing) };
             if now - held.since >= LONGEST_SPENT_SECONDS {
                 let (rule, severity, message) =
                     (finding.rule, finding.severity, self.words(finding.severity, || finding));

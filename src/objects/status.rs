@@ -139,6 +139,12 @@ impl RawObject {
         self.spec.as_ref().is_some_and(|spec| spec.pod_management_policy.as_deref() == Some("OrderedReady"))
     }
 
+    /// The API server fills `rollingUpdate` in only where the type is left out too.
+    pub fn rolls_without_a_partition(&self) -> bool {
+        let strategy = self.spec.as_ref().and_then(|spec| spec.update_strategy.as_ref());
+        strategy.is_some_and(|own| own.r#type.as_deref() == Some("RollingUpdate") && own.rolling_update.is_none())
+    }
+
     pub fn creation_failure(&self) -> Option<Box<str>> {
         let is_failure = |own: &&StatusCondition| own.status == "True" && own.reason.as_deref() == Some("FailedCreate");
         self.status.as_ref()?.conditions.iter().flatten().find(is_failure)?.message.as_deref().map(Into::into)

@@ -11,5 +11,5 @@ mod workloads;
 
 pub use change::Change;
 pub use namespace::{Namespace, Stored};
-pub use survey::{Infrastructure, SeenPod, Storage, SurveyedNamespace};
+pub use survey::{Infrastructure, MOST_BUDGETS_OF_A_POD, SeenPod, Storage, SurveyedNamespace};
 pub use view::View;

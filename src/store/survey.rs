@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 use super::Namespace;
 use crate::model::{BudgetStatus, Id, Labels, Node, PodDetails, PodStatus, Quantities, Replacement, Text, Volume};
 
+/// Two already fail its eviction, and a thousand budgets on one label must not be listed for each pod.
+pub const MOST_BUDGETS_OF_A_POD: usize = 20;
+
 #[derive(Default)]
 pub struct SurveyedNamespace {
     pub contents: Namespace,
@@ -17,6 +20,8 @@ pub struct SurveyedNamespace {
     pub template_nodes: HashMap<Id, Text>,
     /// The StatefulSets that make a pod only once those before it are Ready.
     pub ordered_sets: HashSet<Id>,
+    /// The StatefulSets that make a pod from the old or the new template, by how far their rollout has got.
+    pub sets_without_partition: HashSet<Id>,
     /// Why the API server refuses a ReplicaSet's new pods, as for a quota or Pod Security.
     pub creation_failures: HashMap<Id, Box<str>>,
 }

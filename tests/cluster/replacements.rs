@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{at_once, client::path, eventually, manifests::*, random_pool::HOSTNAME},
+    harness::{at_once, client::path, eventually, kubelet::State, manifests::*, random_pool::HOSTNAME},
     pool::{CLUSTER, Pool, labelled, plain, web},
 };
 
@@ -18,7 +18,20 @@ fn a_drain_that_is_stuck_on_a_pending_replacement_is_told_what_a_node_would_do()
         assert!(!pool.drains());
         pool
     };
-    let cases: [&(dyn Fn() + Sync); 3] = [
+    let cases: [&(dyn Fn() + Sync); 4] = [
+        &|| {
+            // A further node would not be enough.
+            let managed = labelled("karpenter.sh/nodepool", "general");
+            let pool = Pool::new("ailing", &[managed], &[], &web(4, requesting(json!({"cpu": "1"}))));
+            CLUSTER.kubectl("scale deployment web -n ailing --replicas 5").success();
+            CLUSTER
+                .kubectl("patch pdb web -n ailing --type merge -p {\"spec\":{\"unhealthyPodEvictionPolicy\":null}}")
+                .success();
+            let running = CLUSTER.pods("ailing").into_iter().filter(|pod| pod["status"]["phase"] == "Running");
+            running.take(2).for_each(|pod| CLUSTER.set_state(&pod, State::CrashLooping));
+            CLUSTER.settle("ailing");
+            assert_eq!(pool.verdict("@-0"), "1 blocked spent");
+        },
         &|| {
             let pool = stuck("waiting", plain(), with_cpu("1"));
             assert_eq!(pool.verdict("-l pool=@ --cordoned"), "1 blocked spent");
@@ -75,6 +88,24 @@ fn a_stateful_set_makes_its_replacements_from_its_new_template() {
         assert_eq!(pool.verdict("@-0 --as lister"), "0 uncertain new-template", "{}", pool.name);
         assert_eq!(pool.drains(), expected.starts_with('0'), "{}", pool.name);
     });
+}
+
+#[test]
+fn a_replacement_with_new_labels_still_takes_room_and_may_join_a_budget() {
+    let set = |version| {
+        let set = with_pod_spec(workload("StatefulSet", "db", 1), requesting(json!({"cpu": "2"})));
+        with_spec(with_pod_labels(set, json!({"version": version})), json!({"updateStrategy": {"type": "OnDelete"}}))
+    };
+    let of_version =
+        |name, version| named(with_spec(max_unavailable("db", 1), selecting(json!({"version": version}))), name);
+    let objects = [web(2, requesting(json!({"cpu": "1"}))), vec![set("1"), of_version("old", "1")]].concat();
+    let pool = Pool::new("joining", &[plain()], &[with_cpu("2")], &objects);
+    let url = path("joining", &set("2"));
+    CLUSTER.patch(&url, set("2"));
+    eventually("the controller has seen it", || CLUSTER.get(&url)["status"]["observedGeneration"] == 2);
+    assert_eq!(pool.verdict("@-0"), "0 uncertain packing");
+    CLUSTER.create("joining", &of_version("new", "2")).success();
+    assert!(pool.verdict("-l pool=@ --each").contains("new-template"));
 }
 
 #[test]

@@ -157,7 +157,7 @@ pub fn is_overrun(simulation: &Simulation, plan: &Plan, step: usize, reach: usiz
 
 fn most_placed(simulation: &Simulation, pods: &[usize]) -> u32 {
     let mut by_shape = HashMap::<usize, u32>::default();
-    let replaced = pods.iter().map(|&pod| &simulation.pods[pod]).filter(|pod| pod.successor.is_some());
+    let replaced = pods.iter().map(|&pod| &simulation.pods[pod]).filter(|pod| pod.successor == Some(Health::Ready));
     replaced.for_each(|pod| *by_shape.entry(pod.shape).or_default() += 1);
     by_shape
         .into_iter()

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::crowd::{Choice, Crowd};
 use crate::drain::{
     Plan,
-    roster::State,
+    roster::{Health, State},
     scheduler::{Shape, filters::spread::Spread},
     simulation::Simulation,
 };
@@ -83,8 +83,8 @@ impl Guarantees {
     /// With those that its StatefulSet makes first.
     pub fn of_pod(&self, simulation: &Simulation, plan: &Plan, pod: usize) -> Guarantee {
         let of_one = |pod: usize| match simulation.pods[pod].successor {
-            Some(_) => self.by_shape.get(&simulation.pods[pod].next_shape).copied().unwrap_or_default(),
-            None => Guarantee::None,
+            Some(Health::Ready) => self.by_shape.get(&simulation.pods[pod].next_shape).copied().unwrap_or_default(),
+            _ => Guarantee::None,
         };
         let of_predecessor = |before: usize| match simulation.state(before) {
             state if !state.is_ready() => Guarantee::None,

@@ -46,6 +46,8 @@ pub struct Risk {
     pub budget: usize,
     /// The first step in which it may.
     pub step: usize,
+    /// Whether it was not ruled out for the later steps either.
+    pub is_open_ended: bool,
     pub certainty: Certainty,
     /// A course in which it does, if one was found.
     pub example: Option<Stall>,
@@ -64,7 +66,8 @@ pub fn outlook(simulation: &mut Simulation, plan: &Plan, run: &Run, effort: &mut
         for &pod in movers {
             simulation.pods[pod].budget.into_iter().for_each(|budget| casts.entry(budget).or_default().push(pod));
         }
-        Assessor { simulation, plan, movers, casts, run, effort }.assess()
+        let unscheduled = simulation.unscheduled_movers(plan);
+        Assessor { simulation, plan, movers, unscheduled, casts, run, effort }.assess()
     })
 }
 
@@ -72,6 +75,8 @@ struct Assessor<'s, 'a> {
     simulation: &'s mut Simulation<'a>,
     plan: &'s Plan,
     movers: &'s [usize],
+    /// Those of them that have no node at the start.
+    unscheduled: Vec<usize>,
     /// The movers of each budget.
     casts: BTreeMap<usize, Vec<usize>>,
     run: &'s Run,
@@ -105,6 +110,7 @@ impl Assessor<'_, '_> {
                 risks.push(Risk {
                     budget: stall.budget,
                     step: stall.step,
+                    is_open_ended: false,
                     certainty: Certainty::Sure,
                     example: Some(stall.clone()),
                 });
@@ -184,7 +190,7 @@ impl Assessor<'_, '_> {
         let available = if self.movers.len() > MOST_MOVERS_SEEN_THROUGH { 0 } else { self.effort.0 / 2 };
         let given = available.clamp(LEAST_EFFORT_OF_A_SEARCH, MOST_EFFORT_OF_A_SEARCH);
         let mut effort = Effort(given);
-        let explored = search::search(self.simulation, self.plan, members, &mut effort);
+        let explored = search::search(self.simulation, self.plan, members, &self.unscheduled, &mut effort);
         self.effort.0 = self.effort.0.saturating_sub(given - effort.0);
         explored
     }
@@ -253,15 +259,26 @@ impl Assessor<'_, '_> {
     fn risks_of(&self, budget: usize, explored: &Explored) -> Vec<Risk> {
         let risk = |FoundStall { example, is_sure }: &FoundStall| {
             let certainty = if *is_sure { Certainty::Sure } else { Certainty::DependsOnPacking };
-            Risk { budget, step: example.step, certainty, example: Some(self.more_telling(example)) }
+            Risk {
+                budget,
+                step: example.step,
+                is_open_ended: false,
+                certainty,
+                example: Some(self.more_telling(example)),
+            }
         };
         let mut risks: Vec<Risk> =
             explored.stalls.iter().filter(|found| found.example.budget == budget).map(risk).collect();
         if explored.steps < self.plan.steps.len() {
             let first = self.run.stalls.partition_point(|stall| stall.step < explored.steps);
             let example = self.run.stalls[first..].iter().find(|stall| stall.budget == budget).cloned();
-            let step = example.as_ref().map_or(explored.steps, |stall| stall.step);
-            risks.push(Risk { budget, step, certainty: Certainty::DependsOnPacking, example });
+            risks.push(Risk {
+                budget,
+                step: explored.steps,
+                is_open_ended: true,
+                certainty: Certainty::DependsOnPacking,
+                example,
+            });
         }
         risks
     }

@@ -43,7 +43,13 @@ pub struct FoundStall {
 type Moment = Vec<State>;
 
 /// The other movers count only by the resources that they might use, so they must be no part of the members' rules.
-pub fn search(simulation: &mut Simulation, plan: &Plan, mut members: Vec<usize>, effort: &mut Effort) -> Explored {
+pub fn search(
+    simulation: &mut Simulation,
+    plan: &Plan,
+    mut members: Vec<usize>,
+    unscheduled: &[usize],
+    effort: &mut Effort,
+) -> Explored {
     // Pods that could swap places unnoticed stand side by side, so that sorting their states makes like moments equal.
     let in_a_sequence: HashSet<usize> = members
         .iter()
@@ -71,7 +77,7 @@ pub fn search(simulation: &mut Simulation, plan: &Plan, mut members: Vec<usize>,
         effort,
         found: Explored::default(),
     };
-    let _ = search.all_steps();
+    let _ = search.all_steps(unscheduled);
     let Search { simulation, lifted, found, .. } = search;
     lifted.into_iter().for_each(|(pod, state)| simulation.set(pod, state));
     simulation.restore(checkpoint);
@@ -112,11 +118,10 @@ enum Move {
 }
 
 impl Search<'_, '_> {
-    fn all_steps(&mut self) -> Result<(), OutOfEffort> {
+    fn all_steps(&mut self, unscheduled: &[usize]) -> Result<(), OutOfEffort> {
         let mut moments = vec![self.moment()];
-        let waiting = self.simulation.unscheduled_movers(self.plan);
-        self.effort.spend(10 * waiting.len())?;
-        self.lift(waiting);
+        self.effort.spend(10 * unscheduled.len())?;
+        self.lift(unscheduled.into());
         for step in 0..self.plan.steps.len() {
             self.effort
                 .spend(self.plan.steps[step].iter().map(|&node| 1 + 10 * self.simulation.pods_on(node).len()).sum())?;

@@ -28,9 +28,8 @@ impl<'a, 'c: 'a> Forecaster<'_, 'a, 'c> {
     /// The pods that a risk may keep, each with the node that it holds.
     fn kept_by(&self, risk: &Risk, plan: &Plan) -> Vec<(usize, usize)> {
         let pods = &self.simulation.pods;
-        let is_in_step = |node| {
-            plan.step_of(node).is_some_and(|step| step == risk.step || (step > risk.step && risk.example.is_none()))
-        };
+        let is_in_step =
+            |node| plan.step_of(node).is_some_and(|step| step == risk.step || (step > risk.step && risk.is_open_ended));
         // Which of a budget's Ready pods go first is a race, so each may be one that stays.
         let may_stay = |pod: usize| match (&risk.example, pods[pod].start) {
             (Some(Stall { held, holds_ready_pods, .. }), start) => {

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::{
-    Answer, Cluster, Drainer, Outage, Plan, Request,
+    Answer, Cluster, Drainer, Manner, Outage, Plan, Request,
     cause::{Cause, Objection, Reason, Weight},
     certainty::{self, Effort, Risk},
     drainers::{Candidate, has_cluster_autoscaler, is_karpenter_node},
@@ -156,7 +156,8 @@ impl<'f, 'a, 'c: 'a> Forecaster<'f, 'a, 'c> {
                 }
                 (_, Some(reasons)) if self.explainer.node_autoscaler_for(&self.simulation, pod).is_none() => {
                     let how_long = match own.origin.is_some_and(|node| plan.replaces(node)) {
-                        true => "for good, since a surge deletes the node and its local volumes",
+                        true if own.details.claims.is_empty() => "for good, since a surge deletes the node",
+                        true => "for good, since a surge deletes the node and any local volume",
                         false => "while the node is out",
                     };
                     let message = format!("Its replacement stays Pending {how_long}: it fits {reasons}.");
@@ -199,6 +200,7 @@ impl<'f, 'a, 'c: 'a> Forecaster<'f, 'a, 'c> {
             if pod.is_evicted {
                 add(Some(resident), self.of_eviction(resident));
                 add(Some(resident), self.may_return(resident, number));
+                add(Some(resident), self.may_be_held_later(resident));
             }
         }
     }
@@ -222,6 +224,14 @@ impl<'f, 'a, 'c: 'a> Forecaster<'f, 'a, 'c> {
             }
             _ => None,
         }
+    }
+
+    fn may_be_held_later(&self, pod: usize) -> Option<Objection> {
+        let may_be_evicted_again = matches!(self.request.manner, Manner::Rolling(_)) && self.request.nodes.len() > 1;
+        (may_be_evicted_again && self.simulation.pods[pod].joins_a_budget).then(|| {
+            let message = "Its replacement has new labels, and their budget may hold it on a later node.";
+            Cause::new(Reason::NewTemplate, message).may_block()
+        })
     }
 
     fn may_return(&self, pod: usize, node: usize) -> Option<Objection> {

@@ -72,7 +72,7 @@ pub enum Unweighed {
     NewVolume,
     SharedVolume,
     NamespaceLabels,
-    UnreadTemplate,
+    NewTemplate,
     /// The API server's words, where it refuses the pods that the controller makes now.
     RefusedPods(Box<str>),
 }
@@ -96,7 +96,7 @@ impl PodInput<'_> {
     fn unweighed(&self) -> Option<Unweighed> {
         let is_unknown = matches!(self.replacement, Some(Replacement::Unknown));
         let refused = self.creation_failure.map(|message| Unweighed::RefusedPods(message.into()));
-        refused.or(is_unknown.then_some(Unweighed::UnreadTemplate))
+        refused.or(is_unknown.then_some(Unweighed::NewTemplate))
     }
 }
 

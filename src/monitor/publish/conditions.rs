@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Outlet, Output, Outputs, RBAC};
 use crate::{
     cluster::{Api, ApiError, escape},
-    lint::{Rule, count},
+    lint::{Rule, Severity, count},
     model::{Drainable, Text},
     monitor::{JudgedBudget, Judgement, Judgements, Standing},
     objects::RawObject,
@@ -64,10 +64,11 @@ fn wanted(budget: &JudgedBudget, now: i64) -> Wanted {
             observed_generation,
         })
     };
+    let is_held = budget.held.is_some_and(|held| held.severity == Severity::Error);
     // An earlier replica may have seen the hold begin, and this one not.
     let was_reported_held = budget.state.condition.as_ref().is_some_and(|own| own.reason == Rule::BlockedNow.reason());
     match budget.errors().min_by_key(|error| (error.standing, error.since)) {
-        None if budget.is_unsure || (budget.held.is_some() && was_reported_held) => Wanted::AsItIs,
+        None if budget.is_unsure || (is_held && was_reported_held) => Wanted::AsItIs,
         None => condition("True", "NoError", ""),
         Some(error) => match error.standing {
             Standing::Open if error.has_stood(now) => condition("False", error.rule.reason(), &error.message),
