@@ -45,16 +45,26 @@ pub struct Scope {
     /// Canonical. `-` stands for standard input.
     paths: Vec<PathBuf>,
     renders: bool,
+    /// The folders of the targets that did not render.
+    failed: Vec<PathBuf>,
 }
 
 impl Scope {
-    pub fn new(paths: &[PathBuf], rendering: Rendering) -> Self {
-        Self { paths: paths.iter().map(|path| identity(path)).collect(), renders: rendering != Rendering::Nothing }
+    pub fn new(paths: &[PathBuf], rendering: Rendering, repository: &Repository) -> Self {
+        let failed =
+            repository.parts.iter().filter(|part| part.failure.is_some()).filter_map(|part| part.target.as_ref());
+        Self {
+            paths: paths.iter().map(|path| identity(path)).collect(),
+            renders: rendering != Rendering::Nothing,
+            failed: failed.map(|target| target.folder().into()).collect(),
+        }
     }
 
     fn covers(&self, finding: &KnownFinding, folder: &Path) -> bool {
         let place = finding.r#in.first().map_or("-".into(), |path| path_clean::clean(folder.join(path)));
-        self.paths.iter().any(|top| place.starts_with(top)) && (self.renders || !place.is_dir())
+        self.paths.iter().any(|top| place.starts_with(top))
+            && (self.renders || !place.is_dir())
+            && !self.failed.contains(&place)
     }
 }
 

@@ -9,17 +9,15 @@ mod sets;
 mod shared;
 mod unknowns;
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use crate::{
     cluster::Surveyed,
-    lint::Linter,
+    lint::{Linter, list},
     manifest::{
         Field, Reason, ReleaseElsewhere, Remark,
         edit::Drafts,
-        identity,
         repository::{Part, Repository, Sources, Tracer},
-        repository_of,
     },
     report::{Entry, InTarget, Report},
 };
@@ -71,6 +69,7 @@ impl Checker<'_> {
         }
         let releases = releases_elsewhere(repository);
         skipped.add(Reason::ReleaseElsewhere, releases.len());
+        report.notices.extend(checked_without_their_changes(&releases, parts));
         for ReleaseElsewhere { id, place, .. } in releases.into_iter().filter(|release| release.mentions_a_budget) {
             let message = format!(
                 "{id} was not rendered, so the budget that it speaks of was not checked. Render it with its values or \
@@ -103,15 +102,28 @@ impl Checker<'_> {
 fn releases_elsewhere(repository: &Repository) -> Vec<&ReleaseElsewhere> {
     let parts =
         repository.parts.iter().filter(|part| part.target.as_ref().is_none_or(|target| target.build().is_none()));
-    let is_here = |release: &ReleaseElsewhere| {
-        let top = repository_of(
-            &release.place.file.path.as_deref().map_or_else(|| identity(".".as_ref()), crate::manifest::folder_of),
-        );
-        release.folders.as_ref().is_some_and(|folders| folders.iter().all(|folder| top.join(folder).is_dir()))
-    };
     let mut seen = BTreeSet::new();
     let all = repository.releases.iter().chain(parts.flat_map(|part| &part.manifests.releases));
-    all.filter(|release| !is_here(release) && seen.insert((&release.place.file.name, release.place.start()))).collect()
+    all.filter(|release| !release.is_plain && seen.insert((&release.place.file.name, release.place.start()))).collect()
+}
+
+/// A word on the releases that change a target which has a budget, in ways that were not applied.
+fn checked_without_their_changes(releases: &[&ReleaseElsewhere], parts: &[Part]) -> Option<Remark> {
+    const MOST_PLACES: usize = 3;
+    let has_a_budget = |part: &&Part| part.manifests.definitions.iter().any(|own| own.budget().is_some());
+    let targets = parts.iter().filter(has_a_budget).filter_map(|part| part.target.as_ref());
+    let folders: BTreeSet<&Path> = targets.map(|target| target.folder()).collect();
+    let changes_one = |release: &&&ReleaseElsewhere| {
+        !release.mentions_a_budget && release.folders.iter().any(|folder| folders.contains(folder.as_path()))
+    };
+    let changing: Vec<_> = releases.iter().filter(changes_one).collect();
+    let message = format!(
+        "budgets were checked without the values, patches or variables of {}. The config can give a chart's values \
+         under `check.charts`, and variables under `check.vars`",
+        list(changing.iter().map(|release| &release.id))
+    );
+    let places = changing.iter().take(MOST_PLACES).map(|release| release.place.clone()).collect();
+    (!changing.is_empty()).then_some(Remark { message, places })
 }
 
 /// With its places in the source files.

@@ -204,7 +204,7 @@ pub struct Check {
     /// Print what --fix would change, and change nothing
     #[arg(long, conflicts_with_all = ["format", "write_baseline"])]
     pub diff: bool,
-    /// Also apply fixes that change availability, and write the missing budgets
+    /// With --fix or --diff, also apply fixes that change availability, and write the missing budgets
     #[arg(long, requires = "fixing")]
     pub unsafe_fixes: bool,
     /// Count only the findings that this file does not list

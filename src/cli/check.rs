@@ -61,7 +61,7 @@ pub fn run(mut args: Check, config: Option<PathBuf>, access: &Access) -> anyhow:
     if args.fix {
         drafts.save().map_err(Error::msg)?;
     }
-    let scope = Scope::new(&args.paths, rendering(&args, &config));
+    let scope = Scope::new(&args.paths, rendering(&args, &config), &repository);
     let baseline = match &args.write_baseline {
         Some(path) => checker.write_baseline(&repository, &scope, path).map_err(Error::msg)?,
         None => baseline,
@@ -96,7 +96,7 @@ fn rendering(args: &Check, config: &Config) -> Rendering {
 fn read(args: &Check, config: &Config, default_namespace: &str) -> anyhow::Result<Input> {
     let namespace = given(&args.namespace).unwrap_or(default_namespace).to_owned();
     let layout = Layout::of(&args.paths, &config.check, rendering(args, config));
-    let style = ProgressStyle::with_template("{bar} {pos} of {len} kustomizations and charts rendered")?;
+    let style = ProgressStyle::with_template("rendering {wide_bar} {pos}/{len}")?;
     let progress =
         ProgressBar::new(layout.targets.len() as u64).with_style(style).with_finish(ProgressFinish::AndClear);
     if !layout.targets.is_empty() {

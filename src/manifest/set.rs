@@ -84,6 +84,11 @@ impl Manifests {
         self.by_file.insert(file.name.clone(), first..self.definitions.len());
     }
 
+    pub(super) fn set_default_namespace(&mut self, file: &File, namespace: &Text) {
+        let of_file = self.by_file.get(&file.name).cloned().unwrap_or_default();
+        self.definitions[of_file].iter_mut().for_each(|own| _ = own.namespace.get_or_insert_with(|| namespace.clone()));
+    }
+
     /// The last definition that begins at or before the place.
     pub fn definition_at(&self, place: &Place) -> Option<&Definition> {
         let of_file = &self.definitions[self.by_file.get(&place.file.name)?.clone()];

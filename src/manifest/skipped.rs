@@ -18,6 +18,7 @@ pub enum Reason {
     UnrenderedChart,
     KustomizationLeftOut,
     ChartLeftOut,
+    HiddenFolder,
     Excluded,
 }
 
@@ -38,6 +39,7 @@ impl Reason {
             Self::UnrenderedChart => ("chart", " that did not render"),
             Self::KustomizationLeftOut => ("kustomization", ", because of --no-render"),
             Self::ChartLeftOut => ("chart", ", because of --no-render"),
+            Self::HiddenFolder => ("hidden folder", " with manifests, which must be named to be read"),
             Self::Excluded => ("path", " that the config leaves out"),
         };
         count(number, noun) + rest

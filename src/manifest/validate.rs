@@ -6,7 +6,8 @@ use super::{
 };
 use crate::lint::likely;
 
-const TOP: &[&str] = &["apiVersion", "kind", "metadata", "spec", "status"];
+/// SOPS takes its own key away when it decrypts.
+const TOP: &[&str] = &["apiVersion", "kind", "metadata", "spec", "status", "sops"];
 const SPEC: &[&str] = &["minAvailable", "maxUnavailable", "selector", "unhealthyPodEvictionPolicy"];
 const SELECTOR: &[&str] = &["matchLabels", "matchExpressions"];
 const EXPRESSION: &[&str] = &["key", "operator", "values"];

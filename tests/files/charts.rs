@@ -151,6 +151,23 @@ fn a_budget_in_a_packed_dependency_is_in_sight() {
 }
 
 #[test]
+fn a_budget_in_a_local_dependency_that_is_not_built_is_in_sight() {
+    let dependency = "dependencies: [{name: shop, version: 1.0.0, repository: 'file://../library'}]";
+    let repository = chart("library").with(&[
+        ("library/Chart.yaml", format!("{CHART}type: library")),
+        ("app/Chart.yaml", CHART.replace("shop", "app") + dependency),
+    ]);
+    assert_problem(&repository.run("check ."), "app was not rendered, so its budgets were not checked");
+}
+
+#[test]
+fn values_in_a_folder_of_their_own_are_counted_and_can_be_named() {
+    let repository = chart("web").with(&[("web/values/prod.yaml", "replicas: 1")]);
+    assert!(repository.run("check .").success().stdout.contains("Skipped 1 values file that `check.charts`"));
+    assert_eq!(verdicts(&repository.run("check web/values/prod.yaml -o json")), ["web error too-few-replicas"]);
+}
+
+#[test]
 fn piped_input_is_traced_by_its_source_comments() {
     let repository = chart("charts/web");
     let words = "template charts/web --set replicas=1 --api-versions policy/v1/PodDisruptionBudget".split(' ');

@@ -182,7 +182,10 @@ fn a_budget_that_cannot_be_built_fails_the_job_and_the_way_out_is_named() {
         (format!("bases: ['{url}']"), "nothing is fetched. Run `kustomize build prod | drainguard check -`"),
         (format!("patches: [{{path: '{url}'}}]"), "it has a remote source"),
         ("components: ['git@example.test:team/app']".into(), "it has a remote source"),
-        ("helmCharts: [{name: redis}]".into(), "`kustomize build --enable-helm prod | drainguard check -`"),
+        (
+            "helmCharts: [{name: redis}]".into(),
+            "`kustomize build --enable-helm --load-restrictor=LoadRestrictionsNone prod | drainguard check -`",
+        ),
         ("generators: [../.plugin.yaml]".into(), "it needs a plugin, and none is run"),
         ("bases: [../gone]".into(), "prod was not rendered, so its budgets were not checked: ../gone does not exist"),
         ("replicas: [{name: other, count: 1}]".into(), "kustomize says: resource with name other does not match"),
@@ -218,6 +221,29 @@ fn a_component_that_nothing_includes_and_that_needs_a_base_is_named_as_such() {
     assert_problem(&repository.run("check ."), "it is a Component that no kustomization includes");
     repository.write(".drainguard.yaml", "check: {exclude: [ha]}");
     repository.run("check .").success();
+}
+
+#[test]
+fn of_two_json_patches_on_one_field_the_one_with_the_value_is_shown() {
+    let patch = |name, value| {
+        let operation = format!("    - op: replace\n      path: /spec/maxUnavailable\n      value: {value}");
+        format!("- target: {{kind: PodDisruptionBudget, name: {name}}}\n  patch: |-\n{operation}\n")
+    };
+    let sound = web("3", "maxUnavailable: 1");
+    let patches = format!("patches:\n{}{}", patch("web", 2), patch("api", 0));
+    let repository = overlays(&format!("{sound}---\n{}", sound.replace("web", "api")), &[("prod", &patches)]);
+    assert_eq!(places(&repository.run("check . -o json")), ["prod/kustomization.yaml:11 zero-budget [prod]"]);
+}
+
+#[test]
+fn the_baseline_keeps_the_entries_of_a_target_that_does_not_build() {
+    let repository = overlays(&web("1", "minAvailable: 1"), &[("dev", ""), ("prod", "")]);
+    repository.run("check . --write-baseline known.json").success();
+    let before = repository.read("known.json");
+    repository.write("prod/kustomization.yaml", "resources: [../bse]");
+    assert!(!repository.run("check . --baseline known.json").success().stdout.contains("renews it"));
+    repository.run("check . --write-baseline known.json").success();
+    assert_eq!(repository.read("known.json"), before);
 }
 
 #[test]

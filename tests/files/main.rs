@@ -9,6 +9,7 @@ mod fixes;
 mod formats;
 mod fuzz;
 mod generated;
+mod gitops;
 mod input;
 mod kustomizations;
 mod pre_commit;

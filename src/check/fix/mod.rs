@@ -159,6 +159,7 @@ impl Fixer<'_> {
                         "a budget that is checked apart, or not at all, may select its pods".into()
                     }
                     Some(Err(Rejection::Uneditable(Refusal::Template))) => "a template is never edited".into(),
+                    Some(Err(Rejection::Uneditable(Refusal::Encrypted))) => "SOPS has encrypted the file".into(),
                     Some(Err(Rejection::Uneditable(Refusal::Form))) => {
                         "an anchor, a placeholder or the file's form is in the way".into()
                     }

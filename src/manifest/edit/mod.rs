@@ -31,6 +31,8 @@ pub enum Change {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     Template,
+    /// SOPS would refuse the file, since its checksum covers the plain values too.
+    Encrypted,
     /// An alias, an anchor or a form of writing is in the way.
     Form,
 }
@@ -82,6 +84,9 @@ fn change_object(splicer: &mut Splicer, object: &WrittenObject, change: &Change)
     });
     if object.is_in_template || is_rendered_later {
         return Err(Refusal::Template);
+    }
+    if object.value.get("sops").is_some() {
+        return Err(Refusal::Encrypted);
     }
     let done = match (change, object.list) {
         (Change::Fields(patch), _) => splicer.patch(object.value, patch, splice::Nulls::Remove),

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use walkdir::WalkDir;
 
 use crate::{
-    manifest::{File, Place, config::read_document, tree::Value},
+    manifest::{File, Place, config::read_document, identity, tree::Value},
     model::{Kind, Text},
 };
 
@@ -30,6 +30,8 @@ pub struct ChartFile {
     pub name: String,
     pub is_library: bool,
     has_dependencies: bool,
+    /// The folders that its dependencies name with `file://`.
+    local_dependencies: Vec<PathBuf>,
     /// The name of each dependency that has one.
     aliases: HashMap<String, String>,
 }
@@ -39,7 +41,14 @@ impl ChartFile {
     pub fn in_folder(folder: &Path) -> Self {
         let read = read_document(&folder.join(CHART_FILE), CHART_FILE, |root| {
             let alias = |own: Value| Some((own.text_at(&["alias"])?.into(), own.text_at(&["name"])?.into()));
+            let local = |own: Value| Some(folder.join(own.text_at(&["repository"])?.strip_prefix("file://")?));
             Ok(Self {
+                local_dependencies: root
+                    .get("dependencies")
+                    .into_iter()
+                    .flat_map(Value::items)
+                    .filter_map(local)
+                    .collect(),
                 aliases: root.get("dependencies").into_iter().flat_map(Value::items).filter_map(alias).collect(),
                 name: root.text_at(&["name"]).unwrap_or_default().into(),
                 is_library: root.text_at(&["type"]) == Some("library"),
@@ -58,13 +67,18 @@ fn is_yaml_named(path: &Path, is_wanted: impl Fn(&str) -> bool) -> bool {
 /// Whether a file at this path within a chart belongs to it. A chart at a repository's top has other files beside it.
 pub fn is_own_file(within: &Path) -> bool {
     let is_own_name = |stem: &str| stem.starts_with("values") || stem == "Chart" || stem == "requirements";
-    ["templates", "charts", "crds", "files", "values.schema.json"].iter().any(|folder| within.starts_with(folder))
+    ["templates", "charts", "crds", "files", "values", "values.schema.json"]
+        .iter()
+        .any(|folder| within.starts_with(folder))
         || within.parent() == Some("ci".as_ref())
         || (within.components().count() == 1 && is_yaml_named(within, is_own_name))
 }
 
 pub fn is_values_file(path: &Path) -> bool {
-    is_yaml_named(path, |stem| stem.starts_with("values") || path.parent().is_some_and(|folder| folder.ends_with("ci")))
+    is_yaml_named(path, |stem| {
+        stem.starts_with("values")
+            || path.parent().is_some_and(|folder| folder.ends_with("ci") || folder.ends_with("values"))
+    })
 }
 
 /// `values-*.yaml`, and chart-testing's `ci/*-values.yaml`.
@@ -77,7 +91,8 @@ fn is_rendered_by_default(chart: &Path, path: &Path) -> bool {
 /// As `values.prod.yaml`, which may be only a part of some rendering's values.
 pub fn is_other_values_file(chart: &Path, path: &Path) -> bool {
     let is_near = path.parent().is_some_and(|folder| folder == chart || folder == chart.join("ci"));
-    is_near && is_values_file(path) && !is_rendered_by_default(chart, path) && path != chart.join("values.yaml")
+    let is_left = is_near && !is_rendered_by_default(chart, path) && path != chart.join("values.yaml");
+    is_values_file(path) && (is_left || path.starts_with(chart.join("values")))
 }
 
 pub fn values_files(folder: &Path) -> Vec<PathBuf> {
@@ -108,10 +123,13 @@ pub struct Prospect {
 
 impl Prospect {
     pub fn of_chart(folder: &Path, chart: &ChartFile) -> Self {
-        let below = |name| WalkDir::new(folder.join(name)).follow_links(true).sort_by_file_name().into_iter().flatten();
+        let walk = |path: PathBuf| WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
+        let below = |name| walk(folder.join(name));
         let has_others =
             chart.has_dependencies || below("charts").nth(1).is_some() || folder.join("requirements.yaml").exists();
         let own = below("templates").chain(below("files")).chain(below("values.yaml")).chain(below("charts"));
+        let own =
+            own.chain(chart.local_dependencies.iter().flat_map(|folder| walk(identity(folder).join("templates"))));
         let own = own.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path);
         Self { may_hold_a_budget: has_others, budget_in_sight: None }.with_files(own)
     }

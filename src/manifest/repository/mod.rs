@@ -1,6 +1,7 @@
 //! A repository as it is committed: its plain files, and what its kustomizations and charts render.
 
 mod chart;
+mod destinations;
 mod kustomization;
 mod layout;
 mod origins;
@@ -14,6 +15,7 @@ use std::{path::PathBuf, sync::Arc};
 use rayon::prelude::*;
 
 use super::{File, Found, Manifests, Reason, ReleaseElsewhere, Remark, Skipped, Variables, edit::Drafts};
+use destinations::Destinations;
 pub use kustomization::Build;
 use kustomization::Obstacle;
 pub use layout::{Layout, Rendering};
@@ -31,6 +33,7 @@ pub struct Part {
     /// Why the target did not render.
     pub failure: Option<Remark>,
     origins_from: PathBuf,
+    destinations: Arc<Destinations>,
 }
 
 #[derive(Clone)]
@@ -51,6 +54,16 @@ impl Part {
         let mut manifests = Manifests::default();
         files.iter().for_each(|own| manifests.add(&own.file, own.found, variables));
         Self { manifests, files, ..Self::default() }
+    }
+
+    /// Two folders that go to different namespaces must not meet in the default one.
+    fn with_destinations(mut self, destinations: Arc<Destinations>) -> Self {
+        for PlainFile { file, identity, .. } in &self.files {
+            if let Some(namespace) = identity.as_deref().and_then(|path| destinations.namespace_of(path)) {
+                self.manifests.set_default_namespace(file, namespace);
+            }
+        }
+        Self { destinations, ..self }
     }
 
     pub fn render(target: Arc<Target>, renderer: &Renderer, drafts: &Drafts, variables: &Variables) -> Self {
@@ -78,7 +91,8 @@ impl Part {
         };
         match &self.target {
             Some(target) => Self::render(target.clone(), renderer, drafts, variables),
-            None => Self::of_files(self.files.iter().map(drafted).collect(), variables),
+            None => Self::of_files(self.files.iter().map(drafted).collect(), variables)
+                .with_destinations(self.destinations.clone()),
         }
     }
 
@@ -140,7 +154,9 @@ impl Repository {
                 Err(message) => problems.push(Remark::new(message)),
             }
         }
-        let mut parts = vec![Part::of_files(files, variables)];
+        let plain = Part::of_files(files, variables);
+        let destinations = Destinations::of(releases.iter().chain(&plain.manifests.releases));
+        let mut parts = vec![plain.with_destinations(destinations.into())];
         // Starting the threads would double the time for one small file.
         if !targets.is_empty() {
             let render = |target| Part::render(Arc::new(target), renderer, &Drafts::default(), variables);

@@ -184,7 +184,10 @@ fn explain(obstacle: &Obstacle, build: &Build) -> Failure {
         }
         Obstacle::Missing(place) => (format!("{} does not exist", place.text()), Some(place)),
         Obstacle::HelmCharts(place) => (
-            format!("it inflates a chart, and nothing is fetched. Run {}", piped("--enable-helm ", build)),
+            format!(
+                "it inflates a chart, and nothing is fetched. Run {}",
+                piped("--enable-helm --load-restrictor=LoadRestrictionsNone ", build)
+            ),
             Some(place),
         ),
         Obstacle::Template => ("one of its kustomization files is an unrendered template".into(), None),

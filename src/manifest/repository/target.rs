@@ -28,6 +28,13 @@ impl From<Build> for Target {
 }
 
 impl Target {
+    pub fn folder(&self) -> &Path {
+        match &self.recipe {
+            Recipe::Kustomize(build) => &build.folder,
+            Recipe::Helm(chart) => &chart.folder,
+        }
+    }
+
     /// Its folder, and then its values files.
     pub fn paths(&self) -> Vec<&Path> {
         match &self.recipe {

@@ -77,11 +77,12 @@ fn words(text: &str) -> impl Iterator<Item = char> {
     text.chars().filter(|char| !matches!(char, ' ' | '"' | '\''))
 }
 
-/// The one line of `files` on which `is_wanted` holds.
-fn sole_line(files: impl Iterator<Item = Arc<File>>, is_wanted: impl Fn(&str) -> bool) -> Option<Place> {
+/// The one line of `files` on which `is_wanted` holds. That is also given the line after it.
+fn sole_line(files: impl Iterator<Item = Arc<File>>, is_wanted: impl Fn(&str, &str) -> bool) -> Option<Place> {
     let mut places = Vec::new();
     for file in files {
-        for line in file.text.lines().map(str::trim).filter(|line| is_wanted(line)).take(2) {
+        let with_next = file.text.lines().map(str::trim).zip(file.text.lines().skip(1).chain([""]));
+        for (line, _) in with_next.filter(|(line, next)| is_wanted(line, next)).take(2) {
             let start = (line.as_ptr() as usize - file.text.as_ptr() as usize) as u32;
             places.push(Place::new(&file, start..start + line.len() as u32));
         }
@@ -161,15 +162,20 @@ impl Tracer<'_> {
     fn setting_of_count(&self, rendered: &Definition) -> Option<Place> {
         let setting: String = words(rendered.file.slice(rendered.fields.count.as_ref()?)).collect();
         let (key, value) = setting.split_once(':')?;
-        let spellings = [setting.clone(), format!("/spec/{key}"), format!("count:{value}")];
-        let spellings = &spellings[..if key == "replicas" { 3 } else { 2 }];
-        let sets_it = |line: &str| {
-            let line: String = words(line).collect();
+        let has = |line: &str, wanted: &str| {
             let is_whole = |(_, rest): (&str, &str)| !rest.starts_with(char::is_alphanumeric);
-            spellings.iter().any(|spelling| line.split_once(spelling.as_str()).is_some_and(is_whole))
+            words(line).collect::<String>().split_once(wanted).is_some_and(is_whole)
+        };
+        let (pointer, as_value, as_count) =
+            (format!("/spec/{key}"), format!("value:{value}"), format!("count:{value}"));
+        let sets_it = |line: &str, next: &str| {
+            let of_operation = [line, next].into_iter().find(|line| line.contains("value"));
+            let is_operation = has(line, &pointer) && of_operation.is_none_or(|line| has(line, &as_value));
+            is_operation || has(line, &setting) || (key == "replicas" && has(line, &as_count))
         };
         let build = self.build()?;
-        let paths = build.files_as(Role::Patch).chain(build.kustomizations.iter().map(AsRef::as_ref));
+        let paths = build.files_as(Role::Patch).chain(build.files_as(Role::Plugin));
+        let paths = paths.chain(build.kustomizations.iter().map(AsRef::as_ref));
         sole_line(paths.filter_map(|path| Some(self.sources.outline(path)?.file.clone())), sets_it)
     }
 
@@ -228,7 +234,7 @@ fn in_template(template: &Arc<File>, place: &Place, rendered: Option<&Definition
         template.documents().filter(|document| kind.is_none_or(|kind| template.find_kind(kind, document).is_some()));
     let document = documents.next().filter(|_| documents.next().is_none())?;
     let key = place.text().split(':').next()?;
-    let has_key = |line: &str| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':'));
+    let has_key = |line: &str, _: &str| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':'));
     let part = Arc::new(File::new(String::new(), template.slice(&document).into()));
     let within = sole_line([part].into_iter(), has_key).and_then(|line| line.span);
     let span = within.map(|span| document.start + span.start..document.start + span.end);

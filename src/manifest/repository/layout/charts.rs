@@ -126,6 +126,7 @@ impl Sorter<'_> {
                 self.layout.targets.push(Target { recipe: Recipe::Helm(render), budget_in_sight });
             }
         }
-        self.layout.skipped.add(Reason::ChartWithoutBudget, (self.layout.targets.len() == before).into());
+        let is_skipped = self.layout.targets.len() == before && !chart.is_library;
+        self.layout.skipped.add(Reason::ChartWithoutBudget, is_skipped.into());
     }
 }

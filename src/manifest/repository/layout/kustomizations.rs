@@ -1,6 +1,7 @@
 //! Picks the kustomizations to build.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -55,13 +56,13 @@ impl Sorter<'_> {
         folders.sort_unstable();
         folders.dedup();
         self.layout.has_kustomization_or_chart = true;
-        let builds = self.pick_builds(&all, &folders);
-        self.add_builds(builds);
         let (covered, unreadable) = (all.covered_files(), all.unreadable_folders());
         inputs.retain(|input| {
             !covered.contains(&input.identity)
                 && input.identity.parent().is_none_or(|folder| !unreadable.contains(folder))
         });
+        let builds = self.pick_builds(&all, &folders);
+        self.add_builds(builds, &all, &inputs);
         inputs
     }
 
@@ -117,7 +118,7 @@ impl Sorter<'_> {
         builds
     }
 
-    fn add_builds(&mut self, builds: Vec<Build>) {
+    fn add_builds(&mut self, mut builds: Vec<Build>, all: &Kustomizations, plain: &[Input]) {
         if self.rendering == Rendering::Nothing {
             return self.layout.skipped.add(Reason::KustomizationLeftOut, builds.len());
         }
@@ -126,7 +127,8 @@ impl Sorter<'_> {
         resources.dedup();
         let scanned: Vec<Scanned> = resources.par_iter().map(|path| Scanned::of(path, self.config)).collect();
         self.layout.releases.extend(scanned.iter().flat_map(|own| own.releases.iter().cloned()));
-        let scanned: HashMap<&Path, Scanned> = resources.into_iter().zip(scanned).collect();
+        let scanned: HashMap<PathBuf, Scanned> = resources.into_iter().map(PathBuf::from).zip(scanned).collect();
+        builds.extend(self.deployed_bases(&builds, plain).iter().map(|folder| all.build_of(folder)));
         for build in &builds {
             let own = || build.files_as(Role::Resource).map(|path| &scanned[path].prospect);
             let mut budget_in_sight = own().find_map(|prospect| prospect.budget_in_sight.clone());
@@ -145,9 +147,24 @@ impl Sorter<'_> {
             }
         }
     }
+
+    /// The kustomizations that `builds` only include, and that Flux or Argo CD also deploys as they are.
+    fn deployed_bases(&self, builds: &[Build], plain: &[Input]) -> BTreeSet<PathBuf> {
+        let mut bases: HashSet<PathBuf> = builds.iter().flat_map(Build::folders).collect();
+        builds.iter().for_each(|build| _ = bases.remove(&build.folder));
+        if bases.is_empty() || self.config.kustomizations.is_some() {
+            return BTreeSet::new();
+        }
+        let files = plain.par_iter().filter(|input| input.path.is_file() && !self.config.excludes(&input.identity));
+        let of_plain: Vec<_> = files.flat_map(|input| Scanned::of(&input.path, self.config).releases).collect();
+        let releases = self.layout.releases.iter().chain(&of_plain).filter(|release| release.is_plain);
+        let is_wanted =
+            |folder: &&PathBuf| bases.contains(*folder) && self.is_in_sight(folder) && !self.config.excludes(folder);
+        releases.flat_map(|release| &release.folders).filter(is_wanted).cloned().collect()
+    }
 }
 
-/// What a kustomization's resource file shows at a glance.
+/// What a manifest file shows at a glance.
 struct Scanned {
     prospect: Prospect,
     releases: Vec<ReleaseElsewhere>,

@@ -11,7 +11,7 @@ use super::{
     chart::CHART_FILE,
     kustomization::{self, Build, Kustomizations},
     target::Target,
-    walk::{self, Hidden, Input},
+    walk::{Hidden, Input, walk},
 };
 use crate::manifest::{CheckConfig, Reason, ReleaseElsewhere, Remark, Skipped, folder_of, identity};
 
@@ -48,7 +48,9 @@ impl Layout {
         let named = paths.iter().map(|path| if stands_for_folder(path) { folder_of(path) } else { identity(path) });
         let mut sorter = Sorter { config, rendering, named: named.collect(), layout: Self::default() };
         let (mut inputs, mut seen) = (Vec::new(), HashSet::default());
-        for input in paths.iter().flat_map(|path| walk::inputs(path, Hidden::Skipped)) {
+        let walks: Vec<_> = paths.iter().map(|path| walk(path, Hidden::Skipped)).collect();
+        sorter.layout.skipped.add(Reason::HiddenFolder, walks.iter().map(|own| own.hidden_folders).sum());
+        for input in walks.into_iter().flat_map(|own| own.inputs) {
             match input {
                 // One kustomization file may be linked into several folders.
                 Ok(input) if seen.insert(input.identity.clone()) || stands_for_folder(&input.path) => {
@@ -66,13 +68,13 @@ impl Layout {
 
     /// Every file of a repository that may hold manifests.
     pub fn files_in(top: &Path, config: &CheckConfig) -> Vec<PathBuf> {
-        let files = walk::inputs(top, Hidden::Read).into_iter().flatten().map(|input| input.identity);
+        let files = walk(top, Hidden::Read).inputs.into_iter().flatten().map(|input| input.identity);
         files.filter(|file| !config.excludes(file)).collect()
     }
 
     /// Each that no other includes or that the config lists, even where the config leaves it out of a check.
     pub fn kustomizations_in(top: &Path, config: &CheckConfig) -> Vec<Build> {
-        let (mut all, inputs) = (Kustomizations::default(), walk::inputs(top, Hidden::Read).into_iter().flatten());
+        let (mut all, inputs) = (Kustomizations::default(), walk(top, Hidden::Read).inputs.into_iter().flatten());
         let folders =
             inputs.filter(|input| kustomization::has_its_name(&input.path)).map(|input| folder_of(&input.path));
         let folders: Vec<_> = folders.filter(|folder| all.load(folder)).collect();
