@@ -31,7 +31,7 @@ impl Lifetimes {
     }
 }
 
-/// The same wait for a replica that has no working leaf, and so nothing to lose.
+/// The same wait for a replica that has no leaf yet, so that it does not turn ready before it is trusted.
 pub const FIRST_SETTLING: i64 = 2;
 
 /// A CA in the webhook configuration, and since when this replica has seen it there.
@@ -96,11 +96,13 @@ pub fn next_step(facts: &Facts) -> Step {
         published.iter().find(|found| found.ca == *ca).map_or(i64::MAX, |found| found.since + settling)
     };
     let settled = valid.iter().rev().find(|ca| usable_from(ca, lifetimes.settling()) <= now);
+    // A replica whose CA is lost is ready already, and each call to it fails until it has another.
+    let first_settling = if leaf.is_some_and(|leaf| !wanted.contains(&leaf.issuer)) { 0 } else { FIRST_SETTLING };
     // The oldest CA has been known the longest.
     let first = || {
         valid
             .iter()
-            .find(|ca| ca.expires > now + 1 && usable_from(ca, FIRST_SETTLING) <= now)
+            .find(|ca| ca.expires > now + 1 && usable_from(ca, first_settling) <= now)
             .filter(|_| working.is_none())
     };
     let leaf_renewal = working.map_or(now, |leaf| leaf.expires - (leaf.expires - leaf.minted) / 3);
@@ -209,6 +211,16 @@ mod tests {
         for seed in 0..40 {
             assert_eq!(simulate(seed, |_, _, _| None), 2, "only an old CA and its successor are ever stored");
         }
+    }
+
+    #[test]
+    fn a_replica_whose_ca_is_lost_mints_at_once_and_a_new_one_waits() {
+        let (lost, new) = (Ca { expires: 100, id: 1 }, Ca { expires: 120, id: 2 });
+        let published = &[Published { ca: new, since: 0 }];
+        let step = |leaf| next_step(&Facts { now: 0, lifetimes: LIFETIMES, stored: &[new], published, leaf });
+        let minted = |issuer| Leaf { issuer, minted: 0, expires: LIFETIMES.leaf };
+        assert_eq!(step(Some(minted(lost))), Step::Mint(minted(new)));
+        assert_eq!(step(None), Step::Wait(FIRST_SETTLING));
     }
 
     #[test]
