@@ -51,8 +51,7 @@ pub struct Scope {
 
 impl Scope {
     pub fn new(paths: &[PathBuf], rendering: Rendering, repository: &Repository) -> Self {
-        let failed =
-            repository.parts.iter().filter(|part| part.failure.is_some()).filter_map(|part| part.target.as_ref());
+        let failed = repository.parts.iter().filter_map(Part::failed_target);
         Self {
             paths: paths.iter().map(|path| identity(path)).collect(),
             renders: rendering != Rendering::Nothing,

@@ -80,11 +80,10 @@ impl Adviser<'_, '_, '_> {
         let (namespace, names) = (first.namespace, &first.seen.budgets);
         cause.fix = "Narrow or delete budgets until one is left, and forecast again.".into();
         let [one, other] = &names[..] else { return };
-        let selector = |name| self.cluster.namespaces[namespace].budgets.get(name)?.budget.selector.as_ref();
-        let is_wider =
-            |outer, inner| selector(inner).zip(selector(outer)).is_some_and(|(own, wide)| own.lies_inside(wide));
+        let budget_named = |name| Some(self.cluster.namespaces[namespace].budgets.get(name)?.budget);
+        let is_wider = budget_named(one).zip(budget_named(other)).is_some_and(|(one, other)| one.is_wider_than(other));
         // The narrower one is more likely the workload's own.
-        let (one, other) = if is_wider(one, other) && !is_wider(other, one) { (other, one) } else { (one, other) };
+        let (one, other) = if is_wider { (other, one) } else { (one, other) };
         for (deleted, kept) in [(other, one), (one, other)] {
             let Some(budget) = self.simulation.budget_named(namespace, kept) else { continue };
             let before: Vec<_> = pods.iter().map(|&pod| self.simulation.pods[pod].clone()).collect();

@@ -19,6 +19,12 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// Whether its selector takes all that the other's does, and more.
+    pub fn is_wider_than(&self, other: &Self) -> bool {
+        let selectors = self.selector.as_ref().zip(other.selector.as_ref());
+        selectors.is_some_and(|(outer, inner)| inner.lies_inside(outer) && !outer.lies_inside(inner))
+    }
+
     pub fn same_spec(&self, other: &Self) -> bool {
         self.selector == other.selector
             && self.threshold == other.threshold

@@ -1,7 +1,7 @@
 use super::{Check, Diagnosis, Doc, Weight};
 use crate::{
     lint::{BudgetAnalysis, Fix, OverlapKind, Severity, list},
-    model::{Budget, Operator, Requirement, Selector},
+    model::{Operator, Requirement, Selector},
 };
 
 pub const DOC: Doc = Doc {
@@ -41,7 +41,7 @@ fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
     let deletions = match analysis.overlaps.len() {
         1 => vec![vec![delete_it], vec![delete_the_others]],
         // Without this budget, those would still overlap on its pods.
-        ..=MOST_DELETED if analysis.overlaps.iter().all(|overlap| is_wider(overlap.other, analysis.budget)) => {
+        ..=MOST_DELETED if analysis.overlaps.iter().all(|overlap| overlap.other.is_wider_than(analysis.budget)) => {
             vec![vec![delete_the_others]]
         }
         _ => vec![vec![delete_it]],
@@ -51,11 +51,6 @@ fn diagnose(analysis: &BudgetAnalysis) -> Diagnosis {
         related: other_ids().chain(shared.into_iter().cloned()).collect(),
         options: [vec![narrower(analysis)], deletions].concat(),
     }
-}
-
-fn is_wider(one: &Budget, other: &Budget) -> bool {
-    let selectors = one.selector.as_ref().zip(other.selector.as_ref());
-    selectors.is_some_and(|(outer, inner)| inner.lies_inside(outer) && !outer.lies_inside(inner))
 }
 
 /// Selectors that leave out the pods which the other budgets name by one label.

@@ -42,17 +42,13 @@ impl ChartFile {
         let read = read_document(&folder.join(CHART_FILE), CHART_FILE, |root| {
             let alias = |own: Value| Some((own.text_at(&["alias"])?.into(), own.text_at(&["name"])?.into()));
             let local = |own: Value| Some(folder.join(own.text_at(&["repository"])?.strip_prefix("file://")?));
+            let dependencies = || root.get("dependencies").into_iter().flat_map(Value::items);
             Ok(Self {
-                local_dependencies: root
-                    .get("dependencies")
-                    .into_iter()
-                    .flat_map(Value::items)
-                    .filter_map(local)
-                    .collect(),
-                aliases: root.get("dependencies").into_iter().flat_map(Value::items).filter_map(alias).collect(),
+                local_dependencies: dependencies().filter_map(local).collect(),
+                aliases: dependencies().filter_map(alias).collect(),
                 name: root.text_at(&["name"]).unwrap_or_default().into(),
                 is_library: root.text_at(&["type"]) == Some("library"),
-                has_dependencies: root.get("dependencies").is_some_and(|list| list.items().next().is_some()),
+                has_dependencies: dependencies().next().is_some(),
             })
         });
         read.ok().flatten().unwrap_or_default()

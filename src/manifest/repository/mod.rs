@@ -113,6 +113,10 @@ impl Part {
         }
     }
 
+    pub fn failed_target(&self) -> Option<&Target> {
+        self.target.as_deref().filter(|_| self.failure.is_some())
+    }
+
     /// Whether a failure to render it leaves the job undone.
     pub fn must_render(&self) -> bool {
         self.target.as_ref().is_some_and(|target| {
@@ -162,7 +166,7 @@ impl Repository {
             let render = |target| Part::render(Arc::new(target), renderer, &Drafts::default(), variables);
             parts.par_extend(targets.into_par_iter().with_max_len(1).map(render).inspect(|_| progress()));
         }
-        for target in parts.iter().filter(|part| part.failure.is_some()).filter_map(|part| part.target.as_ref()) {
+        for target in parts.iter().filter_map(Part::failed_target) {
             skipped
                 .add(if target.build().is_some() { Reason::UnbuiltKustomization } else { Reason::UnrenderedChart }, 1);
         }
